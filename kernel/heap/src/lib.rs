@@ -1,0 +1,9 @@
+//! The heap that the core and every domain use, and containers that report its exhaustion instead of panicking.
+#![no_std]
+
+extern crate alloc;
+
+pub mod fallible;
+mod size_classes;
+
+pub use size_classes::Heap;

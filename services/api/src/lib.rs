@@ -1,0 +1,23 @@
+//! The interfaces between services, and between them and the shim.
+//!
+//! Flags, modes, signals and error numbers have Linux's values for the architecture.
+#![no_std]
+#![forbid(unsafe_code)]
+
+pub mod errno;
+mod files;
+mod generated;
+mod memory;
+mod processes;
+pub mod readiness;
+mod stream;
+mod tasks;
+mod terminal;
+
+pub use files::*;
+pub use generated::*;
+pub use memory::*;
+pub use processes::*;
+pub use stream::*;
+pub use tasks::*;
+pub use terminal::*;

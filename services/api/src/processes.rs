@@ -1,0 +1,198 @@
+//! The process tree, groups, sessions, credentials and limits: what `proc` offers.
+
+use crate::{Executable, SignalInfo};
+use core::sync::atomic::AtomicU32;
+use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token, interface, plain};
+use zerocopy::FromBytes;
+
+/// The number of a process, thread, group or session. Zero is none.
+#[plain]
+pub struct Pid(pub u32);
+
+/// Pids are below this.
+pub const PID_LIMIT: u32 = 32768;
+
+/// Names a set of credentials that never changes. Equal sets have the same id, and an id is never reused.
+#[plain]
+pub struct CredentialId(pub u32);
+
+impl CredentialId {
+    /// All ids zero, with no supplementary groups.
+    pub const ROOT: Self = Self(0);
+}
+
+/// The four user ids, or the four group ids.
+#[plain]
+pub struct Ids {
+    /// The real one.
+    pub real: u32,
+    /// The effective one. An effective user id of zero has every privilege.
+    pub effective: u32,
+    /// The saved one.
+    pub saved: u32,
+    /// The one that files are checked against.
+    pub files: u32,
+}
+
+/// A thread's credentials, without its supplementary groups. The default is root's.
+#[plain]
+pub struct Credentials {
+    /// Their id.
+    pub id: CredentialId,
+    /// The user ids.
+    pub user: Ids,
+    /// The group ids.
+    pub group: Ids,
+}
+
+/// Which of Linux's calls changes the ids, and so which rules apply.
+pub mod id_change {
+    /// `setuid` or `setgid`: one id.
+    pub const ONE: u32 = 0;
+    /// `setreuid` or `setregid`: two ids.
+    pub const REAL_EFFECTIVE: u32 = 1;
+    /// `setresuid` or `setresgid`: three ids.
+    pub const REAL_EFFECTIVE_SAVED: u32 = 2;
+    /// `setfsuid` or `setfsgid`: one id.
+    pub const FILES: u32 = 3;
+}
+
+/// A slot of the identity token, at the index that is the process's pid.
+#[derive(Debug, FromBytes)]
+#[repr(C)]
+pub struct Identity {
+    /// A [readiness](crate::readiness) word that changes whenever a wait for a child may have a new outcome.
+    pub children: AtomicU32,
+    /// The parent.
+    pub parent: AtomicU32,
+    /// The process group.
+    pub group: AtomicU32,
+    /// The session.
+    pub session: AtomicU32,
+}
+
+/// What a process has used.
+#[plain]
+pub struct Usage {
+    /// Nanoseconds in user mode.
+    pub user_time: u64,
+    /// Nanoseconds in the system.
+    pub system_time: u64,
+    /// Page faults.
+    pub faults: u64,
+    /// Times that it slept.
+    pub voluntary_switches: u64,
+    /// Times that it was preempted.
+    pub involuntary_switches: u64,
+}
+
+/// What a wait for a child found.
+#[plain]
+pub struct ChildEvent {
+    /// The child, or zero if children match but none has an event.
+    pub process: Pid,
+    /// The status as `wait4` gives it.
+    pub status: u32,
+    /// The child's real user id.
+    pub user: u64,
+    /// What it and the children that it waited for have used.
+    pub usage: Usage,
+}
+
+/// A resource limit.
+#[plain]
+pub struct Limit {
+    /// The limit in force.
+    pub soft: u64,
+    /// The most that an ordinary user may raise it to.
+    pub hard: u64,
+}
+
+/// The number of `RLIMIT_*` resources.
+pub const LIMIT_COUNT: usize = 16;
+
+/// A process's place in job control.
+#[plain]
+pub struct Job {
+    /// Its group.
+    pub group: Pid,
+    /// Its session.
+    pub session: Pid,
+    /// The device number of its controlling terminal, or zero.
+    pub terminal: u32,
+    /// Non-zero if its group is orphaned.
+    pub orphaned: u32,
+}
+
+/// Processes. `proc` decides who is signalled and calls [`Tasks`](crate::Tasks) to do it.
+#[interface]
+pub trait Processes {
+    /// The table of [`Identity`].
+    fn identities(&self) -> Result<Shared<Token>>;
+
+    /// Makes a child of `parent`; or, if that is zero, the first process. `flags` are those of `clone`, of which the
+    /// exit signal and `CLONE_PARENT` matter here.
+    fn create(&self, parent: Pid, credential: CredentialId, flags: u64) -> Result<Pid>;
+    /// Undoes `create` for a process that never ran.
+    fn abandon(&self, process: Pid) -> Result<()>;
+    /// Numbers another thread of a process.
+    fn create_thread(&self, process: Pid) -> Result<Pid>;
+    /// Frees such a number.
+    fn end_thread(&self, thread: Pid) -> Result<()>;
+    /// Records that the process now runs `program`, whose handle `proc` takes over and closes, even on failure.
+    /// Returns the credentials after the set-id bits.
+    fn exec(&self, process: Pid, credential: CredentialId, program: Executable, name: &[u8]) -> Result<Credentials>;
+    /// Records the end of a process's last thread, with the status as `wait4` gives it, and tells its parent.
+    /// `ignored` says that the parent has `SIGCHLD` ignored or `SA_NOCLDWAIT`, so that no zombie is left.
+    fn exit(&self, process: Pid, status: u32, ignored: bool, usage: Usage) -> Result<()>;
+    /// Records that a process has stopped for a signal, or with zero that it has continued, and tells its parent.
+    fn stop(&self, process: Pid, signal: u32) -> Result<()>;
+    /// Takes an event of a child without sleeping. `which` selects as in `wait4`, and `options` are `waitid`'s.
+    fn wait(&self, process: Pid, which: i32, options: u32) -> Result<ChildEvent>;
+    /// What the children that were waited for have used.
+    fn children_usage(&self, process: Pid) -> Result<Usage>;
+
+    /// `kill`, with its meanings of `target`. A signal of zero only checks.
+    fn kill(&self, sender: Pid, credential: CredentialId, target: i32, signal: SignalInfo) -> Result<()>;
+    /// Checks that the sender may signal, or reschedule, a thread or process. Returns the process that it is part of.
+    fn may_signal(&self, sender: Pid, credential: CredentialId, target: Pid, signal: u32) -> Result<Pid>;
+    /// Signals a group on the system's authority, as a terminal does.
+    fn signal_group(&self, group: Pid, signal: u32) -> Result<()>;
+
+    /// `setpgid`.
+    fn set_group(&self, caller: Pid, process: Pid, group: Pid) -> Result<()>;
+    /// `setsid`.
+    fn create_session(&self, process: Pid) -> Result<Pid>;
+    /// A process's group, session and terminal.
+    fn job(&self, process: Pid) -> Result<Job>;
+    /// The session that a group is in.
+    fn session_of_group(&self, group: Pid) -> Result<Pid>;
+    /// Records a session's controlling terminal, zero for none, and its foreground group. When the leader of a
+    /// session with a terminal exits, `proc` calls [`Terminals::session_ended`](crate::Terminals::session_ended).
+    fn set_terminal(&self, session: Pid, terminal: u32, foreground: Pid) -> Result<()>;
+
+    /// What an id stands for.
+    fn credentials(&self, id: CredentialId) -> Result<Credentials>;
+    /// Copies as many supplementary groups as fit, four bytes each, and returns how many there are.
+    fn groups(&self, id: CredentialId, into: LeaseMut<'_>) -> Result<usize>;
+    /// Changes the user ids, or with `group` the group ids, by an [`id_change`]. `u32::MAX` leaves one as it is.
+    fn set_ids(&self, process: Pid, from: CredentialId, group: bool, change: u32, ids: [u32; 3])
+    -> Result<Credentials>;
+    /// `setgroups`.
+    fn set_groups(&self, process: Pid, from: CredentialId, groups: Lease<'_>) -> Result<Credentials>;
+
+    /// A process's limits. A child inherits them.
+    fn limits(&self, credential: CredentialId, process: Pid) -> Result<[Limit; LIMIT_COUNT]>;
+    /// Sets a limit, and returns the old one. The shim keeps a copy of those that it enforces.
+    fn set_limit(&self, credential: CredentialId, process: Pid, resource: u32, limit: Limit) -> Result<Limit>;
+    /// Sets the name that `ps` shows, of which 15 bytes are kept.
+    fn set_name(&self, process: Pid, name: &[u8]) -> Result<()>;
+    /// That name, padded with zeros.
+    fn name(&self, process: Pid) -> Result<[u8; 16]>;
+    /// The host's name, or with `domain` its domain name.
+    fn host_name(&self, domain: bool, into: &mut [u8]) -> Result<usize>;
+    /// Sets it.
+    fn set_host_name(&self, credential: CredentialId, domain: bool, name: &[u8]) -> Result<()>;
+    /// How many processes and further threads there are.
+    fn count(&self) -> Result<u32>;
+}

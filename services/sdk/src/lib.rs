@@ -1,0 +1,46 @@
+//! What a service is written with.
+//!
+//! A service is a type that implements [`Service`] and one or more [`interface`] traits. Its methods run on the
+//! callers' threads, concurrently. The same source runs in any isolation class, and on the host for its tests.
+#![no_std]
+
+extern crate alloc;
+extern crate self as tessera_sdk;
+
+mod backend;
+mod capability;
+pub mod device;
+mod lease;
+pub mod link;
+mod object;
+pub mod paging;
+pub mod sync;
+pub mod system;
+pub mod thread;
+pub mod time;
+mod token;
+
+pub use capability::Shared;
+pub use lease::{Lease, LeaseMut};
+pub use link::Plain;
+pub use log;
+pub use object::MemoryObject;
+pub use tessera_abi::rpc::MAX_BYTES;
+pub use tessera_abi::{Error, PAGE_SIZE, Result};
+pub use tessera_heap::fallible;
+pub use tessera_macros::{interface, plain};
+pub use token::{Table, Token};
+
+/// The life of a service.
+pub trait Service: Sized + Send + Sync + 'static {
+    /// A struct with one public `&'static dyn Interface` field for each entry of `needs` in the manifest.
+    type Needs;
+
+    /// Builds the service. The services in its manifest's `after` have started; calls to others may fail.
+    fn new(needs: Self::Needs) -> Result<Self>;
+
+    /// Runs once the service can be called: the place to start threads.
+    fn start(&'static self) -> Result<()> {
+        Ok(())
+    }
+}
