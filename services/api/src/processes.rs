@@ -5,6 +5,9 @@ use core::sync::atomic::AtomicU32;
 use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token, interface, plain};
 use zerocopy::FromBytes;
 
+/// The kernel release that `uname` and `/proc` report.
+pub const RELEASE: &str = "6.12.0-tessera";
+
 /// The number of a process, thread, group or session. Zero is none.
 #[plain]
 pub struct Pid(pub u32);
