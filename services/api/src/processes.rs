@@ -173,6 +173,8 @@ pub trait Processes {
     /// Records a session's controlling terminal, zero for none, and its foreground group. When the leader of a
     /// session with a terminal exits, `proc` calls [`Terminals::session_ended`](crate::Terminals::session_ended).
     fn set_terminal(&self, session: Pid, terminal: u32, foreground: Pid) -> Result<()>;
+    /// Takes the controlling terminal from one process, and leaves it to the rest of the session.
+    fn leave_terminal(&self, process: Pid) -> Result<()>;
 
     /// What an id stands for.
     fn credentials(&self, id: CredentialId) -> Result<Credentials>;
