@@ -1,0 +1,69 @@
+//! Where things go in an address space, and arithmetic on pages.
+
+use tessera_sdk::{PAGE_SIZE, paging};
+
+pub const PAGE: u64 = PAGE_SIZE as u64;
+pub const USER_END: u64 = paging::USER_END as u64;
+const MIB: u64 = 1 << 20;
+
+/// The lowest address that is ever chosen for a mapping.
+pub const LOWEST_CHOSEN: u64 = 0x1_0000;
+/// The lowest address that can be demanded.
+pub const LOWEST_FIXED: u64 = PAGE;
+/// The room that is kept free below a stack, so that an overflow faults.
+pub const STACK_GUARD: u64 = MIB;
+
+#[cfg(target_arch = "x86_64")]
+pub mod architecture {
+    pub use linux_raw_sys::general::{MAP_32BIT, MAP_ABOVE4G};
+    pub use object::elf::EM_X86_64 as MACHINE;
+}
+
+#[cfg(target_arch = "aarch64")]
+pub mod architecture {
+    pub use object::elf::EM_AARCH64 as MACHINE;
+    pub const MAP_32BIT: u32 = 0;
+    pub const MAP_ABOVE4G: u32 = 0;
+}
+
+/// The addresses from which a space is laid out.
+#[derive(Clone, Copy, Debug)]
+pub struct Bases {
+    /// Where a position-independent program goes.
+    pub program: u64,
+    /// Mappings go downward from here.
+    pub mappings: u64,
+    /// The first address past the stack.
+    pub stack: u64,
+}
+
+impl Bases {
+    pub fn choose(stack_limit: u64) -> Self {
+        let stack_room = stack_limit.saturating_add(STACK_GUARD).clamp(128 * MIB, USER_END / 6 * 5);
+        Self { program: page_down(USER_END / 3 * 2), mappings: page_down(USER_END - stack_room), stack: USER_END }
+    }
+}
+
+/// How much of a stack is mapped ahead of use, so that the core resolves its faults alone. Past this it grows by calls
+/// to the pager. The least is room for the arguments that `execve` accepts under any limit.
+pub fn stack_ahead(limit: u64) -> u64 {
+    page_down(limit).clamp(33 * PAGE, 8 * MIB)
+}
+
+pub fn is_aligned(address: u64) -> bool {
+    address.is_multiple_of(PAGE)
+}
+
+pub fn page_down(address: u64) -> u64 {
+    address & !(PAGE - 1)
+}
+
+/// Wraps to zero in the last page, which Linux's calls show through their errors.
+pub fn page_up(address: u64) -> u64 {
+    page_down(address.wrapping_add(PAGE - 1))
+}
+
+/// The end of the range, if it is in user space.
+pub fn user_end(start: u64, length: u64) -> Option<u64> {
+    start.checked_add(length).filter(|&end| end <= USER_END)
+}

@@ -1,0 +1,154 @@
+//! `mmap`: checks a request, finds what backs it, and chooses its address.
+
+use crate::backing::Held;
+use crate::layout::architecture::{MAP_32BIT, MAP_ABOVE4G};
+use crate::layout::{LOWEST_CHOSEN, LOWEST_FIXED, USER_END, is_aligned, page_down, page_up, user_end};
+use crate::mapping::{Flags, Mapping};
+use crate::pages::Pages;
+use crate::space::Space;
+use crate::spaces::Spaces;
+use linux_raw_sys::general::{
+    MAP_ANONYMOUS, MAP_DENYWRITE, MAP_DROPPABLE, MAP_EXECUTABLE, MAP_FIXED, MAP_FIXED_NOREPLACE, MAP_GROWSDOWN,
+    MAP_HUGE_1GB, MAP_HUGE_2MB, MAP_HUGETLB, MAP_LOCKED, MAP_NONBLOCK, MAP_NORESERVE, MAP_POPULATE, MAP_PRIVATE,
+    MAP_SHARED, MAP_SHARED_VALIDATE, MAP_STACK, MAP_TYPE, MAP_UNINITIALIZED, PROT_EXEC, PROT_WRITE,
+};
+use tessera_api::errno::{EACCES, EEXIST, EINVAL, ENOMEM, EOPNOTSUPP, EOVERFLOW, EPERM};
+use tessera_api::{FilePages, Handle, MapRequest, SpaceId};
+use tessera_sdk::Result;
+
+/// The flags that `MAP_SHARED_VALIDATE` lets through.
+const VALIDATED: u32 = (MAP_SHARED_VALIDATE | MAP_FIXED | MAP_ANONYMOUS | MAP_DENYWRITE | MAP_EXECUTABLE)
+    | (MAP_UNINITIALIZED | MAP_GROWSDOWN | MAP_LOCKED | MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK | MAP_STACK)
+    | (MAP_HUGETLB | MAP_HUGE_2MB | MAP_HUGE_1GB | MAP_32BIT | MAP_ABOVE4G);
+
+/// The largest size of a file.
+const MAX_OFFSET: u64 = i64::MAX as u64;
+
+/// A mapping of all of a file's pages, with no access and no length yet.
+pub fn file_mapping(held: &Held<'_>, file: &FilePages, shared: bool) -> Mapping {
+    let mut flags = Flags::AROUND;
+    flags.set(Flags::SHARED, shared);
+    flags.set(Flags::NEVER_WRITE, shared && file.allowed & u64::from(PROT_WRITE) == 0);
+    flags.set(Flags::NEVER_EXECUTE, file.allowed & u64::from(PROT_EXEC) == 0);
+    Mapping { object: file.object, flags, backing: Some(held.id()), ..Mapping::default() }
+}
+
+/// Checks what needs neither the space nor the file, and returns the length in whole pages.
+fn check(request: &MapRequest) -> Result<u64> {
+    let is_anonymous = request.flags & MAP_ANONYMOUS != 0;
+    if !is_aligned(request.offset) || request.length == 0 {
+        return Err(EINVAL);
+    }
+    if request.flags & MAP_HUGETLB != 0 {
+        // As on a Linux that has no huge pages set aside.
+        return Err(if is_anonymous { ENOMEM } else { EINVAL });
+    }
+    let length = page_up(user_end(0, request.length).ok_or(ENOMEM)?);
+    if request.flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 {
+        user_end(request.address, length).ok_or(ENOMEM)?;
+        if !is_aligned(request.address) {
+            return Err(EINVAL);
+        }
+        if request.address < LOWEST_FIXED {
+            return Err(EPERM);
+        }
+    }
+    if !is_anonymous && request.offset > MAX_OFFSET - length {
+        return Err(EOVERFLOW);
+    }
+    Ok(length)
+}
+
+/// The flags that a request asks for.
+fn requested_flags(request: &MapRequest) -> Result<Flags> {
+    let has = |flags| request.flags & flags != 0;
+    let mut flags = match (request.flags & MAP_TYPE, has(MAP_ANONYMOUS)) {
+        (MAP_PRIVATE, true) if has(MAP_GROWSDOWN) => Flags::GROWS_DOWN,
+        (MAP_SHARED_VALIDATE, false) if has(!VALIDATED) => return Err(EOPNOTSUPP),
+        _ if has(MAP_GROWSDOWN) => return Err(EINVAL),
+        (MAP_PRIVATE, _) => Flags::empty(),
+        (MAP_SHARED, _) | (MAP_SHARED_VALIDATE, false) => Flags::SHARED,
+        (MAP_DROPPABLE, true) if !has(MAP_LOCKED) => Flags::WIPE_ON_FORK | Flags::NO_RESERVE,
+        _ => return Err(EINVAL),
+    };
+    if has(MAP_NORESERVE) {
+        flags |= Flags::NO_RESERVE;
+    }
+    Ok(flags.with_protection(request.protection))
+}
+
+impl<P: Pages> Spaces<P> {
+    /// `mmap`.
+    pub fn map(&self, id: SpaceId, request: MapRequest, file: Handle) -> Result<u64> {
+        let length = check(&request)?;
+        let (mapping, _held) = self.back(&request, file, Mapping::anonymous(0, length, requested_flags(&request)?))?;
+        self.with(id, |space| {
+            let start = if request.flags & MAP_FIXED_NOREPLACE != 0 {
+                let taken = space.tree.first_within(request.address, request.address + length).is_some();
+                if taken { Err(EEXIST) } else { Ok(request.address) }
+            } else if request.flags & MAP_FIXED != 0 {
+                Ok(request.address)
+            } else {
+                space.choose_address(request.address, length, request.flags)
+            }?;
+            space.replace(&mapping.moved_to(start)).map(|()| start)
+        })
+    }
+
+    /// Gives a mapping its object, if it has one.
+    fn back(&self, request: &MapRequest, file: Handle, mut mapping: Mapping) -> Result<(Mapping, Option<Held<'_>>)> {
+        let shared = mapping.flags.contains(Flags::SHARED);
+        if request.flags & MAP_ANONYMOUS == 0 {
+            let (held, pages) = self.store.backings.open_file(file, shared)?;
+            let whole = file_mapping(&held, &pages, shared);
+            mapping.flags |= whole.flags;
+            if mapping.flags.is_forbidden() {
+                return Err(if mapping.flags.contains(Flags::WRITE | Flags::NEVER_WRITE) { EACCES } else { EPERM });
+            }
+            if !whole.is_anonymous() {
+                let mapping = Mapping { end: mapping.end, offset: request.offset, flags: mapping.flags, ..whole };
+                return Ok((mapping, Some(held)));
+            }
+            mapping.flags -= Flags::AROUND;
+        }
+        if !shared {
+            return Ok((mapping, None));
+        }
+        if mapping.length() > self.store.memory_bytes && !mapping.flags.contains(Flags::NO_RESERVE) {
+            return Err(ENOMEM);
+        }
+        let (held, object) = self.store.backings.create_memory(mapping.length())?;
+        Ok((Mapping { object, flags: mapping.flags | Flags::AROUND, backing: Some(held.id()), ..mapping }, Some(held)))
+    }
+}
+
+impl<P: Pages> Space<P> {
+    /// A free place: the hint if there is room there, else the highest below the base, else any. `flags` are `MAP_*`.
+    pub fn choose_address(&self, hint: u64, length: u64, flags: u32) -> Result<u64> {
+        const GIB: u64 = 1 << 30;
+        let (low, high) = match flags {
+            _ if flags & MAP_32BIT != 0 => (GIB, 2 * GIB),
+            _ if flags & MAP_ABOVE4G != 0 => (4 * GIB, USER_END),
+            _ => (LOWEST_CHOSEN, USER_END),
+        };
+        if page_down(hint) != 0 {
+            let start = page_down(hint).max(LOWEST_CHOSEN);
+            if start.checked_add(length).is_some_and(|end| end <= high && self.has_room(start, end)) {
+                return Ok(start);
+            }
+        }
+        self.highest_room(low, high.min(self.bases.mappings), length)
+            .or_else(|| self.highest_room(low, high, length))
+            .ok_or(ENOMEM)
+    }
+
+    fn highest_room(&self, low: u64, mut high: u64, length: u64) -> Option<u64> {
+        loop {
+            let start = self.tree.highest_gap(low, high, length)?;
+            match self.tree.around(start).1 {
+                Some(stack) if stack.guarded_start() < start + length => high = stack.guarded_start(),
+                _ => return Some(start),
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! One mapping as a value: what a node of the tree says, apart from its links.
+
+use crate::backing::BackingId;
+use crate::layout::STACK_GUARD;
+use bitflags::bitflags;
+use linux_raw_sys::general::{PROT_EXEC, PROT_READ, PROT_WRITE};
+use tessera_sdk::paging::{AROUND_SHIFT, Access, PAGER_FLAGS_SHIFT, SHARED};
+use tessera_sdk::{MemoryObject, Shared};
+
+bitflags! {
+    /// The flags word of a range. The core reads those up to `AROUND`.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Flags: u32 {
+        const READ = Access::READ.bits();
+        const WRITE = Access::WRITE.bits();
+        const EXECUTE = Access::EXECUTE.bits();
+        const SHARED = SHARED;
+        /// One fault maps up to 64 of the object's pages.
+        const AROUND = 6 << AROUND_SHIFT;
+        /// `READ` was not asked for, and comes with another access.
+        const READ_IMPLIED = 1 << PAGER_FLAGS_SHIFT;
+        const NEVER_WRITE = 2 << PAGER_FLAGS_SHIFT;
+        const NEVER_EXECUTE = 4 << PAGER_FLAGS_SHIFT;
+        const GROWS_DOWN = 8 << PAGER_FLAGS_SHIFT;
+        /// Exempt from the check against the size of memory.
+        const NO_RESERVE = 16 << PAGER_FLAGS_SHIFT;
+        const DONT_FORK = 32 << PAGER_FLAGS_SHIFT;
+        const WIPE_ON_FORK = 64 << PAGER_FLAGS_SHIFT;
+        const VDSO = 128 << PAGER_FLAGS_SHIFT;
+    }
+}
+
+const _: () =
+    assert!(Flags::READ.bits() == PROT_READ && Flags::WRITE.bits() == PROT_WRITE && Flags::EXECUTE.bits() == PROT_EXEC);
+
+impl Flags {
+    const ACCESS: Self = Self::READ.union(Self::WRITE).union(Self::EXECUTE);
+
+    /// The same, with the access of `PROT_*` bits.
+    pub fn with_protection(self, protection: u32) -> Self {
+        let mut access = Self::from_bits_retain(protection) & Self::ACCESS;
+        if !access.is_empty() && !access.contains(Self::READ) {
+            access |= Self::READ | Self::READ_IMPLIED;
+        }
+        (self - Self::ACCESS - Self::READ_IMPLIED) | access
+    }
+
+    pub fn access(self) -> Access {
+        Access::from_bits_truncate(self.bits())
+    }
+
+    /// Whether they grant an access that they also rule out.
+    pub fn is_forbidden(self) -> bool {
+        self.contains(Self::WRITE | Self::NEVER_WRITE) || self.contains(Self::EXECUTE | Self::NEVER_EXECUTE)
+    }
+
+    /// Whether each page is a promise of a private frame.
+    pub fn commits_memory(self) -> bool {
+        self & (Self::WRITE | Self::SHARED | Self::NO_RESERVE) == Self::WRITE
+    }
+}
+
+/// Page-aligned addresses that are treated alike.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mapping {
+    pub start: u64,
+    pub end: u64,
+    /// Names nothing for private anonymous memory.
+    pub object: Shared<MemoryObject>,
+    /// The offset in the object that `start` maps, and zero without an object.
+    pub offset: u64,
+    pub flags: Flags,
+    /// What keeps the object alive.
+    pub backing: Option<BackingId>,
+}
+
+impl Mapping {
+    pub fn anonymous(start: u64, end: u64, flags: Flags) -> Self {
+        Self { start, end, flags, ..Self::default() }
+    }
+
+    pub fn length(&self) -> u64 {
+        self.end - self.start
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        self.object.handle() == 0
+    }
+
+    fn offset_at(&self, address: u64) -> u64 {
+        if self.is_anonymous() { 0 } else { self.offset.wrapping_add(address.wrapping_sub(self.start)) }
+    }
+
+    /// The same contents at the same addresses, between other bounds.
+    pub fn between(&self, start: u64, end: u64) -> Self {
+        Self { start, end, offset: self.offset_at(start), ..*self }
+    }
+
+    /// The part that is inside the bounds, which must overlap it.
+    pub fn clipped(&self, start: u64, end: u64) -> Self {
+        self.between(self.start.max(start), self.end.min(end))
+    }
+
+    /// The same contents, from another address.
+    pub fn moved_to(&self, start: u64) -> Self {
+        Self { start, end: start + self.length(), ..*self }
+    }
+
+    /// Whether one mapping could stand for both.
+    pub fn continues_in(&self, next: &Self) -> bool {
+        self.end == next.start
+            && self.flags == next.flags
+            && self.object == next.object
+            && self.offset_at(self.end) == next.offset
+    }
+
+    /// How high a neighbour below may be placed.
+    pub fn guarded_start(&self) -> u64 {
+        if self.flags.contains(Flags::GROWS_DOWN) { self.start.saturating_sub(STACK_GUARD) } else { self.start }
+    }
+}
