@@ -15,15 +15,19 @@ pub const STACK_GUARD: u64 = MIB;
 
 #[cfg(target_arch = "x86_64")]
 pub mod architecture {
-    pub use linux_raw_sys::general::{MAP_32BIT, MAP_ABOVE4G};
+    use linux_raw_sys::general::{MAP_32BIT, MAP_ABOVE4G};
     pub use object::elf::EM_X86_64 as MACHINE;
+
+    /// The flags that confine a mapping, each with its bounds.
+    pub const ZONES: &[(u32, (u64, u64))] =
+        &[(MAP_32BIT, (1 << 30, 2 << 30)), (MAP_ABOVE4G, (4 << 30, super::USER_END))];
 }
 
 #[cfg(target_arch = "aarch64")]
 pub mod architecture {
     pub use object::elf::EM_AARCH64 as MACHINE;
-    pub const MAP_32BIT: u32 = 0;
-    pub const MAP_ABOVE4G: u32 = 0;
+
+    pub const ZONES: &[(u32, (u64, u64))] = &[];
 }
 
 /// The addresses from which a space is laid out.

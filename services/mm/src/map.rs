@@ -1,7 +1,7 @@
 //! `mmap`: checks a request, finds what backs it, and chooses its address.
 
 use crate::backing::Held;
-use crate::layout::architecture::{MAP_32BIT, MAP_ABOVE4G};
+use crate::layout::architecture::ZONES;
 use crate::layout::{LOWEST_CHOSEN, LOWEST_FIXED, USER_END, is_aligned, page_down, page_up, user_end};
 use crate::mapping::{Flags, Mapping};
 use crate::pages::Pages;
@@ -16,10 +16,10 @@ use tessera_api::errno::{EACCES, EEXIST, EINVAL, ENOMEM, EOPNOTSUPP, EOVERFLOW, 
 use tessera_api::{FilePages, Handle, MapRequest, SpaceId};
 use tessera_sdk::Result;
 
-/// The flags that `MAP_SHARED_VALIDATE` lets through.
+/// The flags that `MAP_SHARED_VALIDATE` lets through, besides those of the zones.
 const VALIDATED: u32 = (MAP_SHARED_VALIDATE | MAP_FIXED | MAP_ANONYMOUS | MAP_DENYWRITE | MAP_EXECUTABLE)
     | (MAP_UNINITIALIZED | MAP_GROWSDOWN | MAP_LOCKED | MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK | MAP_STACK)
-    | (MAP_HUGETLB | MAP_HUGE_2MB | MAP_HUGE_1GB | MAP_32BIT | MAP_ABOVE4G);
+    | (MAP_HUGETLB | MAP_HUGE_2MB | MAP_HUGE_1GB);
 
 /// The largest size of a file.
 const MAX_OFFSET: u64 = i64::MAX as u64;
@@ -62,9 +62,10 @@ fn check(request: &MapRequest) -> Result<u64> {
 /// The flags that a request asks for.
 fn requested_flags(request: &MapRequest) -> Result<Flags> {
     let has = |flags| request.flags & flags != 0;
+    let unknown = !ZONES.iter().fold(VALIDATED, |known, zone| known | zone.0);
     let mut flags = match (request.flags & MAP_TYPE, has(MAP_ANONYMOUS)) {
         (MAP_PRIVATE, true) if has(MAP_GROWSDOWN) => Flags::GROWS_DOWN,
-        (MAP_SHARED_VALIDATE, false) if has(!VALIDATED) => return Err(EOPNOTSUPP),
+        (MAP_SHARED_VALIDATE, false) if has(unknown) => return Err(EOPNOTSUPP),
         _ if has(MAP_GROWSDOWN) => return Err(EINVAL),
         (MAP_PRIVATE, _) => Flags::empty(),
         (MAP_SHARED, _) | (MAP_SHARED_VALIDATE, false) => Flags::SHARED,
@@ -125,12 +126,8 @@ impl<P: Pages> Spaces<P> {
 impl<P: Pages> Space<P> {
     /// A free place: the hint if there is room there, else the highest below the base, else any. `flags` are `MAP_*`.
     pub fn choose_address(&self, hint: u64, length: u64, flags: u32) -> Result<u64> {
-        const GIB: u64 = 1 << 30;
-        let (low, high) = match flags {
-            _ if flags & MAP_32BIT != 0 => (GIB, 2 * GIB),
-            _ if flags & MAP_ABOVE4G != 0 => (4 * GIB, USER_END),
-            _ => (LOWEST_CHOSEN, USER_END),
-        };
+        let (low, high) =
+            ZONES.iter().find(|zone| flags & zone.0 != 0).map_or((LOWEST_CHOSEN, USER_END), |zone| zone.1);
         if page_down(hint) != 0 {
             let start = page_down(hint).max(LOWEST_CHOSEN);
             if start.checked_add(length).is_some_and(|end| end <= high && self.has_room(start, end)) {
