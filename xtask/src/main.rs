@@ -2,8 +2,10 @@
 
 #![allow(dead_code)]
 mod arch;
+mod build;
 mod cache;
 mod command;
+mod profile;
 mod progress;
 mod toolchain;
 mod workspace;
