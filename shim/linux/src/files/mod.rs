@@ -1,0 +1,173 @@
+//! Descriptors, and the system calls that take a descriptor or a path.
+
+mod arch;
+mod attributes;
+mod buffer;
+mod channel;
+mod control;
+mod description;
+mod descriptors;
+mod locks;
+mod names;
+mod path;
+mod poll;
+mod select;
+mod slots;
+mod status;
+mod table;
+mod transfer;
+mod vectors;
+mod volumes;
+mod watch;
+
+pub use description::Streams;
+
+use crate::dispatch::Handler;
+use crate::{Shim, Task};
+use description::Description;
+use linux_raw_sys::general::{AT_FDCWD, CLONE_FILES, CLONE_FS, O_CLOEXEC, O_LARGEFILE, O_NOCTTY, O_RDWR};
+use table::{Descriptors, Open, Table};
+use tessera_api::errno::{ENOENT, ESRCH};
+use tessera_api::{ContextId, CredentialId, Descriptor, Handle, Origin, Pid};
+use tessera_sdk::Result;
+use tessera_sdk::fallible::{Arc, try_arc};
+
+/// The calls.
+pub const CALLS: &[(u32, Handler)] = join_calls![
+    arch::CALLS,
+    attributes::CALLS,
+    control::CALLS,
+    descriptors::CALLS,
+    locks::CALLS,
+    names::CALLS,
+    poll::CALLS,
+    select::CALLS,
+    status::CALLS,
+    transfer::CALLS,
+    vectors::CALLS,
+    volumes::CALLS,
+];
+
+/// A root, working directory and umask in `fs`, given up with its last user.
+struct Context {
+    shim: &'static Shim,
+    id: ContextId,
+}
+
+impl Context {
+    fn copy(shim: &'static Shim, from: ContextId) -> Result<Arc<Self>> {
+        try_arc(Self { shim, id: shim.files.copy_context(from)? })
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // It fails only if `fs` is dead, and then nothing is left to give up.
+        let _ = self.shim.files.drop_context(self.id);
+    }
+}
+
+/// One thread's share of a descriptor table and of a file system context. Dropping it calls services.
+pub struct Files {
+    descriptors: Descriptors,
+    context_id: ContextId,
+    /// Keeps `context_id` good until the share is released.
+    context: Option<Arc<Context>>,
+}
+
+impl Files {
+    fn new(descriptors: Descriptors, context: Arc<Context>) -> Self {
+        Self { descriptors, context_id: context.id, context: Some(context) }
+    }
+
+    /// The first process's: at the root, with the console as its three streams.
+    pub fn first(shim: &'static Shim) -> Result<Self> {
+        let mut files = Self::new(Descriptors::new()?, Context::copy(shim, ContextId::INITIAL)?);
+        let origin =
+            Origin { context: files.context_id, at: Handle::NONE, process: Pid(1), credential: CredentialId::ROOT };
+        let console = Description::open(shim, origin, b"/dev/console", O_RDWR | O_NOCTTY | O_LARGEFILE, 0)?;
+        for _ in 0..3 {
+            files.descriptors.install(&console, 0, usize::MAX, false)?;
+        }
+        Ok(files)
+    }
+
+    /// The share of a thread that `clone` makes with these flags.
+    pub fn for_clone(&mut self, clone_flags: u64) -> Result<Self> {
+        let context = self.context.as_ref().ok_or(ESRCH)?;
+        let context = match clone_flags & u64::from(CLONE_FS) {
+            0 => Context::copy(context.shim, context.id)?,
+            _ => context.clone(),
+        };
+        let descriptors = match clone_flags & u64::from(CLONE_FILES) {
+            0 => self.descriptors.copy()?,
+            _ => self.descriptors.share(),
+        };
+        Ok(Self::new(descriptors, context))
+    }
+
+    /// Lets go at exit, closing whatever had no other user. No system call may use the share afterwards.
+    pub fn release(&mut self) {
+        self.descriptors.leave();
+        self.context = None;
+    }
+
+    /// Takes a table of its own, and closes the descriptors marked `FD_CLOEXEC`. Call it once the process's other
+    /// threads have released theirs, so that record locks survive, and take a new [`View`] afterwards.
+    pub fn on_exec(&mut self) -> Result<()> {
+        self.descriptors.unshare()?;
+        self.descriptors.close_marked();
+        Ok(())
+    }
+
+    /// Where a path relative to `directory` starts, with a guard that keeps the handle open. A bad descriptor is not
+    /// an error yet, because an absolute path ignores it.
+    #[inline(always)]
+    pub fn origin(task: &Task, directory: i32) -> (Option<Open<'_>>, Origin) {
+        if directory == AT_FDCWD {
+            return (None, Self::origin_at(task, Handle::WORKING_DIRECTORY));
+        }
+        let open = task.files.descriptors.get_any(directory).ok();
+        let at = open.as_ref().map_or(Handle::NONE, |open| open.handle());
+        (open, Self::origin_at(task, at))
+    }
+
+    #[inline(always)]
+    fn origin_at(task: &Task, at: Handle) -> Origin {
+        Origin { context: task.files.context_id, at, process: task.pid(), credential: task.credential() }
+    }
+
+    /// A descriptor's file, whose [`Description::handle`] is good while the guard lives.
+    pub fn handle_for_mapping(task: &Task, descriptor: i32) -> Result<Open<'_>> {
+        task.files.descriptors.get(descriptor)
+    }
+
+    /// What other threads may see of this share.
+    pub fn view(&self) -> View {
+        View { table: self.descriptors.table(), context: self.context_id }
+    }
+}
+
+/// A look at a thread's files from outside. It keeps nothing open, and neither using nor dropping it calls a service.
+#[derive(Clone)]
+pub struct View {
+    table: Arc<Table>,
+    context: ContextId,
+}
+
+impl View {
+    /// The file system context.
+    pub fn context(&self) -> ContextId {
+        self.context
+    }
+
+    /// The first open descriptor numbered `from` or higher, or `ENOENT`.
+    pub fn descriptor(&self, from: u32) -> Result<Descriptor> {
+        self.table.inspect(|slots| {
+            let number = slots.next_used(from as usize).ok_or(ENOENT)?;
+            let description = slots.get(number).ok_or(ENOENT)?;
+            let flags = description.flags() | if slots.closes_on_exec(number) { O_CLOEXEC } else { 0 };
+            Ok(Descriptor { number: number as u32, handle: description.handle(), flags })
+        })
+    }
+}
