@@ -172,6 +172,7 @@ pub trait Processes {
     fn session_of_group(&self, group: Pid) -> Result<Pid>;
     /// Records a session's controlling terminal, zero for none, and its foreground group. When the leader of a
     /// session with a terminal exits, `proc` calls [`Terminals::session_ended`](crate::Terminals::session_ended).
+    /// A foreground group given with no terminal, as after a hang-up, gets `SIGHUP` and `SIGCONT` at that exit.
     fn set_terminal(&self, session: Pid, terminal: u32, foreground: Pid) -> Result<()>;
     /// Takes the controlling terminal from one process, and leaves it to the rest of the session.
     fn leave_terminal(&self, process: Pid) -> Result<()>;
