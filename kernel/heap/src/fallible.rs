@@ -207,6 +207,14 @@ impl<T> Slab<T> {
     pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
         (0..self.slots.len() as u32).filter_map(|index| Some((index, self.get(index)?)))
     }
+
+    /// Every value, in order.
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slots.iter_mut().filter_map(|slot| match slot {
+            Slot::Used(value) => Some(value),
+            Slot::Free(_) => None,
+        })
+    }
 }
 
 #[cfg(test)]
