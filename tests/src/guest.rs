@@ -1,0 +1,49 @@
+//! The whole-system tests: which test runs on which machine.
+
+mod batch;
+mod contract;
+mod machine;
+mod memory;
+mod nolibc;
+mod process;
+mod profiles;
+mod programs;
+mod terminal;
+
+use libtest_mimic::{Arguments, Trial};
+
+use machine::{Arch, Kernel, Machine};
+
+fn trials(arch: Arch) -> Vec<Trial> {
+    let linux = Machine::new(arch, Kernel::Linux, 4);
+    let balanced = Machine::new(arch, Kernel::Tessera("balanced"), 4);
+    let mut matrix = vec![linux];
+    let mut trials = Vec::new();
+
+    for profile in ["balanced", "strict", "fast"] {
+        let [one, four] = [1, 4].map(|cpus| Machine::new(arch, Kernel::Tessera(profile), cpus));
+        matrix.extend([one, four]);
+        trials.push(four.trial("domains", profiles::domains_are_as_placed));
+        trials.push(four.trial("nolibc", nolibc::passes_what_linux_passes));
+        trials.push(one.trial("anonymous_faults_make_no_rpc", memory::anonymous_faults_make_no_rpc));
+    }
+    if arch == Arch::Aarch64 {
+        matrix.extend([balanced.variant("gic2", &["--gic", "2"]), balanced.variant("el2", &["--el2"])]);
+    }
+    for machine in matrix {
+        trials.push(machine.trial("abi", batch::abi));
+        trials.push(machine.trial("shell", batch::shell));
+        trials.push(machine.trial("terminal", terminal::interactive_session));
+    }
+
+    trials.push(balanced.with_memory("6G").trial("memory_above_4_gib", memory::above_4_gib_is_usable));
+    trials.extend(contract::on_either_kernel(linux));
+    trials.extend(contract::on_either_kernel(balanced));
+    trials.extend(contract::on_tessera(balanced));
+    trials
+}
+
+fn main() -> std::process::ExitCode {
+    let trials = Arch::ALL.into_iter().flat_map(trials).chain(profiles::refusals()).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
