@@ -1,0 +1,250 @@
+//! Making processes and threads.
+
+use super::{Departure, Member, Process, Space};
+use crate::dispatch::{Handler, RESTART_ALWAYS};
+use crate::files::Files;
+use crate::signal::SIGNAL_COUNT;
+use crate::user::UserPtr;
+use crate::{Task, arch};
+use alloc::boxed::Box;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Acquire;
+use linux_raw_sys::general::*;
+use tessera_api::Pid;
+use tessera_api::errno::{E2BIG, EINVAL, EPERM, ESRCH};
+use tessera_core::thread::Thread;
+use tessera_core::user;
+use tessera_core::wait::{self, Key};
+use tessera_sdk::fallible::{Arc, try_arc, try_box};
+use tessera_sdk::time::FOREVER;
+use tessera_sdk::{Error, PAGE_SIZE, Result};
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
+
+/// The calls. `clone` itself is in `arch`, since the order of its arguments differs.
+pub const CALLS: &[(u32, Handler)] = calls! { __NR_clone3 => clone3 };
+
+/// Flags about tracing, System V semaphores and block queues, none of which exist to be shared; and one that Linux
+/// ignores.
+const WITHOUT_EFFECT: u32 = CLONE_PTRACE | CLONE_UNTRACED | CLONE_SYSVSEM | CLONE_IO | CLONE_DETACHED;
+const SHARING: u32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_PARENT;
+const POINTERS: u32 = CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID;
+const SUPPORTED: u64 = (CSIGNAL | CLONE_VFORK | SHARING | POINTERS | WITHOUT_EFFECT) as u64 | CLONE_CLEAR_SIGHAND;
+
+/// What a call of the `clone` family asks for.
+#[derive(Default)]
+pub struct CloneRequest {
+    /// `CLONE_*`, and the signal that the parent gets at the end.
+    pub flags: u64,
+    /// The child's stack pointer, or zero for the parent's.
+    pub stack: usize,
+    /// Where the parent wants the child's number.
+    pub parent_tid: usize,
+    /// Where the child wants it, or wants a zero when it ends.
+    pub child_tid: usize,
+    /// The child's thread pointer.
+    pub thread_pointer: usize,
+}
+
+impl CloneRequest {
+    fn has(&self, flags: u32) -> bool {
+        self.flags & u64::from(flags) != 0
+    }
+
+    fn pointer_if(&self, flag: u32, address: usize) -> UserPtr<u32> {
+        if self.has(flag) { UserPtr::new(address) } else { UserPtr::NULL }
+    }
+
+    fn check(&self) -> Result<()> {
+        // Handlers are shared by the threads of a process, and by nothing else.
+        if self.flags & !SUPPORTED != 0
+            || self.has(CLONE_THREAD) != self.has(CLONE_SIGHAND)
+            || self.has(CLONE_SIGHAND) && (!self.has(CLONE_VM) || self.flags & CLONE_CLEAR_SIGHAND != 0)
+        {
+            return Err(EINVAL);
+        }
+        if self.has(CLONE_SETTLS) && !arch::is_thread_pointer(self.thread_pointer) { Err(EPERM) } else { Ok(()) }
+    }
+}
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct CloneArguments {
+    flags: u64,
+    pid_descriptor: usize,
+    child_tid: usize,
+    parent_tid: usize,
+    exit_signal: u64,
+    stack: usize,
+    stack_size: usize,
+    thread_pointer: usize,
+    chosen_tids: [usize; 2],
+    control_group: u64,
+}
+
+same_layout!(CloneArguments, clone_args, exit_signal: exit_signal, thread_pointer: tls, chosen_tids: set_tid);
+
+fn clone3(task: &mut Task, from: UserPtr<u8>, size: usize) -> Result<Pid> {
+    if size > PAGE_SIZE {
+        return Err(E2BIG);
+    }
+    if size < CLONE_ARGS_SIZE_VER0 as usize {
+        return Err(EINVAL);
+    }
+    let known = size.min(size_of::<CloneArguments>());
+    (known..size).try_for_each(|offset| if from.add(offset).read(task)? == 0 { Ok(()) } else { Err(E2BIG) })?;
+    let mut arguments = CloneArguments::new_zeroed();
+    from.read_slice(task, &mut arguments.as_mut_bytes()[..known])?;
+    let CloneArguments { flags, child_tid, parent_tid, exit_signal, stack, stack_size, thread_pointer, .. } = arguments;
+    if flags & u64::from(CSIGNAL | CLONE_DETACHED) != 0
+        || exit_signal > SIGNAL_COUNT.into()
+        || exit_signal != 0 && flags & u64::from(CLONE_THREAD | CLONE_PARENT) != 0
+        || (stack == 0) != (stack_size == 0)
+        || arguments.chosen_tids != [0; 2]
+    {
+        return Err(EINVAL);
+    }
+    let stack = stack.checked_add(stack_size).ok_or(EINVAL)?;
+    clone(task, &CloneRequest { flags: flags | exit_signal, stack, parent_tid, child_tid, thread_pointer })
+}
+
+type Work = Box<dyn FnOnce() + Send>;
+
+/// What a child is made of, whether it is a thread or a process.
+struct Parts<'a> {
+    request: &'a CloneRequest,
+    thread: Arc<Thread>,
+    files: Files,
+    vfork: Option<Arc<AtomicBool>>,
+}
+
+/// Makes a process or a thread, and starts it.
+pub fn clone(task: &mut Task, request: &CloneRequest) -> Result<Pid> {
+    request.check()?;
+    let thread = Thread::new()?;
+    thread.inherit_user_state(request.has(CLONE_SETTLS).then_some(request.thread_pointer));
+    let vfork = request.has(CLONE_VFORK).then(|| try_arc(AtomicBool::new(false))).transpose()?;
+    let files = task.files.for_clone(request.flags)?;
+    let parts = Parts { request, thread: thread.clone(), files, vfork: vfork.clone() };
+    let (tid, work) = if request.has(CLONE_THREAD) { make_thread(task, parts) } else { make_process(task, parts) }?;
+    // Linux too ignores a bad pointer here: the child exists by now.
+    let _ = request.pointer_if(CLONE_PARENT_SETTID, request.parent_tid).write_optional(task, &tid.0);
+    Thread::start(&thread, work);
+    if let Some(released) = vfork {
+        await_release(task, &released);
+    }
+    Ok(tid)
+}
+
+fn make_thread(task: &Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
+    let (shim, process, request) = (task.shim, &task.process, parts.request);
+    let tid = shim.processes.create_thread(task.pid())?;
+    let make = || {
+        let slot = join(task, Member { tid, ..Member::new(parts.thread.clone(), parts.files.view()) })?;
+        let mut child = parts.task(task, process.clone());
+        (child.slot, child.tid) = (slot, tid);
+        work(child, request).inspect_err(|_| drop(process.leave(shim, slot, 0)))
+    };
+    make().map(|work| (tid, work)).inspect_err(|_| _ = shim.processes.end_thread(tid))
+}
+
+/// Adds a member, unless an exit or an `exec` has already called on all that there are.
+fn join(task: &Task, member: Member) -> Result<u32> {
+    let mut state = task.process.state.lock();
+    if state.dooms(task.slot) {
+        return Err(RESTART_ALWAYS);
+    }
+    let member = inherit(member, state.member(task.slot));
+    let slot = state.members.try_insert(member)?;
+    state.member_count += 1;
+    Ok(slot)
+}
+
+fn make_process(task: &Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
+    let (shim, request) = (task.shim, parts.request);
+    let member = Member::new(parts.thread.clone(), parts.files.view());
+    let mut state = task.process.state.lock();
+    let (member, actions, space) =
+        (inherit(member, state.member(task.slot)), state.actions.copy(), state.space.clone());
+    drop(state);
+    let (mut actions, mut space) = (actions?, space.ok_or(ESRCH)?);
+    if request.flags & CLONE_CLEAR_SIGHAND != 0 {
+        actions.drop_handlers();
+    }
+    if !request.has(CLONE_VM) {
+        space = Space::adopt(shim, shim.memory.fork(task.space)?, space.landmarks.clone())?;
+    }
+    let birth = shim.registry.begin_birth();
+    let pid = shim.processes.create(task.pid(), task.credential(), request.flags)?;
+    let make = || {
+        // A signal that has killed the parent's group came too early to find the child.
+        if task.thread.is_interrupted() && task.process.state.lock().dooms(task.slot) {
+            return Err(RESTART_ALWAYS);
+        }
+        let (id, tables) = (space.id(), space.tables.clone());
+        let process = Process::new(shim, pid, member, actions, space, |resource| task.limit(resource as u32))?;
+        let mut child = parts.task(task, process.clone());
+        (child.slot, child.tid, child.space, child.tables) = (0, pid, id, tables);
+        let work = work(child, request)?;
+        birth.complete(&process).map(|()| (pid, work))
+    };
+    make().inspect_err(|_| _ = shim.processes.abandon(pid))
+}
+
+fn inherit(child: Member, parent: &Member) -> Member {
+    Member { blocked: parent.blocked, nice: parent.nice, user: parent.user, ..child }
+}
+
+impl Parts<'_> {
+    /// The child, still with its parent's numbers and address space.
+    fn task(self, parent: &Task, process: Arc<Process>) -> Task {
+        let request = self.request;
+        let mut registers = parent.registers.clone();
+        arch::set_result(&mut registers, 0);
+        if request.stack != 0 {
+            arch::set_stack_pointer(&mut registers, request.stack);
+        }
+        let clear_tid = request.pointer_if(CLONE_CHILD_CLEARTID, request.child_tid);
+        Task {
+            registers,
+            files: self.files,
+            process,
+            thread: self.thread,
+            tables: parent.tables.clone(),
+            signals: parent.signals.for_child(!request.has(CLONE_VM) || request.has(CLONE_VFORK)),
+            resume: None,
+            departure: Departure { clear_tid, vfork: self.vfork, ..Departure::default() },
+            ..*parent
+        }
+    }
+}
+
+fn work(child: Task, request: &CloneRequest) -> Result<Work> {
+    let set_tid = request.pointer_if(CLONE_CHILD_SETTID, request.child_tid);
+    Ok(try_box(move || {
+        user::set_space(Some(child.tables.clone()));
+        // As for the parent's pointer, a bad one is ignored.
+        let _ = set_tid.write_optional(&child, &child.tid.0);
+        child.run();
+    })?)
+}
+
+/// Waits until the child of a `vfork` is done with this thread's stack, or until this thread is doomed.
+fn await_release(task: &Task, released: &AtomicBool) {
+    let mut interrupted = false;
+    loop {
+        match wait::wait(Key::of(released), wait::ANY, || Ok(!released.load(Acquire)), FOREVER, true) {
+            Err(Error::INTERRUPTED) => {
+                interrupted = true;
+                task.thread.clear_interrupt();
+                if task.process.state.lock().dooms(task.slot) {
+                    break;
+                }
+            }
+            _ if released.load(Acquire) => break,
+            _ => {}
+        }
+    }
+    if interrupted {
+        task.thread.interrupt();
+    }
+}

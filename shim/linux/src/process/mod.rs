@@ -1,0 +1,209 @@
+//! What the threads of a process share, and what each shows to the others.
+//!
+//! Locks are taken in this order:
+//! 1. One of the mutexes: a process's `reported_stop` or `limit_changes`, or the timers'.
+//! 2. Whatever a service holds, since `proc` calls back to send signals.
+//! 3. One of the spin locks: the registry's, or a process's `state`. Neither is held while taking the other.
+//!
+//! To get a thread's attention, change the state and then interrupt the thread. The thread clears its interrupt and
+//! then looks at the state, so it misses nothing. No thread is ever ended from outside: it finds that it is doomed.
+
+mod clone;
+mod exit;
+mod registry;
+mod space;
+mod stop;
+mod wait;
+
+pub use clone::{CloneRequest, clone};
+pub use exit::Departure;
+pub use registry::Registry;
+pub use space::{Landmarks, Space};
+
+use crate::dispatch::Handler;
+use crate::signal::{Actions, Queue, SignalSet};
+use crate::{Shim, files};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+use tessera_api::{Identity, LIMIT_COUNT, Pid, Usage};
+use tessera_core::sync::SpinLock;
+use tessera_core::thread::Thread;
+use tessera_core::wait::{self as core_wait, Key};
+use tessera_sdk::Result;
+use tessera_sdk::fallible::{Arc, Slab, try_arc};
+use tessera_sdk::sync::Mutex;
+use tessera_sdk::time::FOREVER;
+
+/// The calls that make, end and wait for processes and threads.
+pub const CALLS: &[(u32, Handler)] = join_calls![clone::CALLS, exit::CALLS, wait::CALLS];
+
+/// The process that signals cannot harm unless it handles them, and whose end is the system's.
+pub const FIRST_PROCESS: Pid = Pid(1);
+
+/// The running side of a process. Its place in the tree is `proc`'s.
+pub struct Process {
+    /// Its number.
+    pub pid: Pid,
+    /// What `proc` publishes about it.
+    pub identity: &'static Identity,
+    /// A copy of its soft limits.
+    pub limits: [AtomicU64; LIMIT_COUNT],
+    /// Held from asking `proc` for a limit until the copy agrees.
+    pub limit_changes: Mutex<()>,
+    /// Whether it has ever set an interval timer.
+    pub uses_timers: AtomicBool,
+    /// Whether its new mappings are brought in at once, after `mlockall`.
+    pub populates: AtomicBool,
+    /// Its threads and signals.
+    pub state: SpinLock<State>,
+    /// The signal for which `proc` believes it stopped, or zero.
+    reported_stop: Mutex<u32>,
+}
+
+/// The threads and signals of a process.
+pub struct State {
+    /// Its threads, by slot.
+    pub members: Slab<Member>,
+    /// How many there are.
+    pub member_count: u32,
+    /// What each signal does.
+    pub actions: Actions,
+    /// Signals that any thread may take.
+    pub pending: Queue,
+    /// Its address space, until its last thread leaves.
+    pub space: Option<Arc<Space>>,
+    /// The status that it ends with, once that is decided. Every thread is then doomed.
+    pub exit_status: Option<u32>,
+    /// The thread that is in `exec`. Every other one is doomed.
+    pub survivor: Option<u32>,
+    /// The signal for which its threads must stay parked, or zero.
+    pub stop_signal: u32,
+    /// Counts each `SIGCONT`, so that a stop that was being considered meanwhile can be dropped.
+    pub continuations: u32,
+    /// What the threads and address spaces that are gone have used.
+    pub past_usage: Usage,
+    parked_count: u32,
+}
+
+/// One thread, as the others see it.
+pub struct Member {
+    /// Its number.
+    pub tid: Pid,
+    /// The core's thread.
+    pub thread: Arc<Thread>,
+    /// Signals that it does not take.
+    pub blocked: SignalSet,
+    /// Signals that it takes all the same, because it is in `sigtimedwait`.
+    pub awaited: SignalSet,
+    /// Signals that are for it alone.
+    pub pending: Queue,
+    /// Its descriptors and directories.
+    pub files: files::View,
+    /// Its nice value, which outlasts a spell as a real-time thread.
+    pub nice: i8,
+    /// Its real user id.
+    pub user: u32,
+}
+
+impl Member {
+    /// A thread of root's that blocks nothing, and is not yet numbered.
+    pub fn new(thread: Arc<Thread>, files: files::View) -> Self {
+        let (blocked, awaited) = (SignalSet::EMPTY, SignalSet::EMPTY);
+        Self { tid: Pid(0), thread, blocked, awaited, pending: Queue::default(), files, nice: 0, user: 0 }
+    }
+}
+
+impl Process {
+    /// A process with one thread, in slot zero.
+    pub fn new(
+        shim: &Shim,
+        pid: Pid,
+        first: Member,
+        actions: Actions,
+        space: Arc<Space>,
+        limit: impl Fn(usize) -> u64,
+    ) -> Result<Arc<Self>> {
+        let mut members = Slab::new();
+        members.try_insert(Member { tid: pid, ..first })?;
+        let state = State {
+            members,
+            member_count: 1,
+            actions,
+            pending: Queue::default(),
+            space: Some(space),
+            exit_status: None,
+            survivor: None,
+            stop_signal: 0,
+            continuations: 0,
+            past_usage: Usage::default(),
+            parked_count: 0,
+        };
+        try_arc(Self {
+            pid,
+            identity: shim.identity(pid)?,
+            limits: core::array::from_fn(|resource| AtomicU64::new(limit(resource))),
+            limit_changes: Mutex::new(()),
+            uses_timers: AtomicBool::new(false),
+            populates: AtomicBool::new(false),
+            state: SpinLock::new(state),
+            reported_stop: Mutex::new(0),
+        })
+    }
+
+    /// Sleeps, whatever signals come, until `done`. Whoever makes it true calls [`Self::announce`].
+    fn await_state(&self, done: impl Fn(&State) -> bool) {
+        let should_sleep = || Ok(!done(&self.state.lock()));
+        while core_wait::wait(Key::of(&self.pid), core_wait::ANY, should_sleep, FOREVER, false).is_ok() {}
+    }
+
+    /// Wakes parked threads, and one in `exec`, to look at the state again.
+    pub fn announce(&self) {
+        core_wait::wake(Key::of(&self.pid), core_wait::ANY, usize::MAX);
+    }
+}
+
+impl State {
+    /// The calling thread's entry, given its own slot.
+    #[inline(always)]
+    pub fn member(&mut self, slot: u32) -> &mut Member {
+        self.members.get_mut(slot).expect("a thread is a member until it ends itself")
+    }
+
+    /// The thread that stands for the process.
+    pub fn first_member(&self) -> Option<&Member> {
+        self.members.iter().next().map(|(_, member)| member)
+    }
+
+    /// The slot of the thread with this number.
+    pub fn slot_of(&self, tid: Pid) -> Option<u32> {
+        self.members.iter().find(|(_, member)| member.tid == tid).map(|(slot, _)| slot)
+    }
+
+    /// Whether a thread must end instead of running its program again.
+    #[inline(always)]
+    pub fn dooms(&self, slot: u32) -> bool {
+        self.exit_status.is_some() || self.survivor.is_some_and(|survivor| survivor != slot)
+    }
+
+    /// What all of its threads have used. The faults of its present address space are not counted.
+    pub fn usage(&self) -> Usage {
+        self.members.iter().fold(self.past_usage, |sum, (_, member)| add_usage(sum, &member.thread))
+    }
+
+    fn interrupt_all_but(&self, spared: Option<u32>) {
+        for (_, member) in self.members.iter().filter(|(slot, _)| Some(*slot) != spared) {
+            member.thread.interrupt();
+        }
+    }
+}
+
+/// Adds what a thread has used.
+pub fn add_usage(sum: Usage, thread: &Thread) -> Usage {
+    let used = thread.usage();
+    Usage {
+        user_time: sum.user_time + used.user_time,
+        system_time: sum.system_time + used.system_time,
+        faults: sum.faults,
+        voluntary_switches: sum.voluntary_switches + used.voluntary_switches,
+        involuntary_switches: sum.involuntary_switches + used.involuntary_switches,
+    }
+}

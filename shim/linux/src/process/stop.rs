@@ -1,0 +1,56 @@
+//! Stopping a process for job control, and letting it continue.
+
+use super::{Process, State};
+use crate::{Shim, Task};
+use linux_raw_sys::general::SIGSTOP;
+
+impl Process {
+    /// Lets parked threads go on, and drops a stop that a thread is still considering.
+    pub fn resume(&self, state: &mut State) {
+        state.continuations = state.continuations.wrapping_add(1);
+        if core::mem::take(&mut state.stop_signal) != 0 {
+            self.announce();
+        }
+    }
+
+    /// Tells `proc` if every thread has now parked, or if the process has continued since they did.
+    ///
+    /// A thread calls it after parking and again before it takes another signal, so no change goes untold.
+    pub(super) fn report_stop(&self, shim: &Shim) {
+        let mut reported = self.reported_stop.lock();
+        let state = self.state.lock();
+        let settled = state.stop_signal == 0 || state.parked_count == state.member_count;
+        let (signal, ending) = (state.stop_signal, state.exit_status.is_some());
+        drop(state);
+        if settled && !ending && signal != *reported && shim.processes.stop(self.pid, signal).is_ok() {
+            *reported = signal;
+        }
+    }
+}
+
+impl Task {
+    /// Calls on every thread to park, for a signal that was taken when the process had had that many `continuations`.
+    #[cold]
+    pub fn begin_stop(&self, signal: u32, continuations: u32) {
+        // No shell would ever continue an orphaned group.
+        if signal != SIGSTOP && self.shim.processes.job(self.pid()).is_ok_and(|job| job.orphaned != 0) {
+            return;
+        }
+        let mut state = self.process.state.lock();
+        if state.continuations == continuations && state.stop_signal == 0 {
+            state.stop_signal = signal;
+            state.interrupt_all_but(Some(self.slot));
+        }
+    }
+
+    /// Sleeps until the process continues or this thread is doomed.
+    #[cold]
+    pub fn park(&self) {
+        let process = &self.process;
+        process.state.lock().parked_count += 1;
+        process.report_stop(self.shim);
+        process.await_state(|state| state.stop_signal == 0 || state.dooms(self.slot));
+        process.state.lock().parked_count -= 1;
+        process.report_stop(self.shim);
+    }
+}

@@ -1,0 +1,16 @@
+//! Signals: their state, how they are sent, and how a thread takes them.
+
+mod action;
+mod calls;
+mod deliver;
+mod queue;
+mod send;
+mod set;
+mod stack;
+
+pub use action::{Action, Actions};
+pub use calls::CALLS;
+pub use deliver::{Delivery, Private};
+pub use queue::{Info, Queue};
+pub use set::{SIGNAL_COUNT, SignalSet};
+pub use stack::SignalStack;

@@ -1,0 +1,155 @@
+//! Making a signal pending, and choosing the thread that is to take it.
+
+use super::action::Effect;
+use super::{Info, SIGNAL_COUNT, SignalSet};
+use crate::Task;
+use crate::process::{FIRST_PROCESS, Member, Process, State};
+use core::sync::atomic::Ordering::Relaxed;
+use linux_raw_sys::general::*;
+use tessera_api::errno::{EINVAL, ESRCH};
+use tessera_api::{Pid, SignalInfo};
+use tessera_sdk::Result;
+
+/// The signals that act on job control as soon as they are sent.
+const JOB_CONTROL: SignalSet = SignalSet(SignalSet::STOPPING.0 | SignalSet::only(SIGCONT).0);
+
+impl Member {
+    #[inline(always)]
+    fn accepted(&self) -> SignalSet {
+        !self.blocked | self.awaited
+    }
+}
+
+impl Process {
+    /// Sends a signal to whichever thread will take it. Signal zero is only a test.
+    pub fn signal(&self, info: &Info) -> Result<()> {
+        self.send(&mut self.state.lock(), None, info)
+    }
+
+    /// Sends a signal to one thread.
+    pub fn signal_thread(&self, tid: Pid, info: &Info) -> Result<()> {
+        let mut state = self.state.lock();
+        let slot = state.slot_of(tid).ok_or(ESRCH)?;
+        self.send(&mut state, Some(slot), info)
+    }
+
+    #[inline]
+    fn send(&self, state: &mut State, target: Option<u32>, info: &Info) -> Result<()> {
+        let signal = info.signal;
+        if signal > SIGNAL_COUNT {
+            return Err(EINVAL);
+        }
+        if signal == 0 || state.exit_status.is_some() {
+            return if state.member_count == 0 { Err(ESRCH) } else { Ok(()) };
+        }
+        if JOB_CONTROL.contains(signal) {
+            self.control_job(state, signal);
+        }
+        if signal == SIGCHLD && state.declines_news_of_child(info.code) {
+            return Ok(());
+        }
+        let effect = state.actions.of(signal).effect(signal, self.pid == FIRST_PROCESS);
+        let accepts = |&(slot, member): &(u32, &Member)| member.accepted().contains(signal) && !state.dooms(slot);
+        let recipient = match target {
+            Some(slot) => state.members.get(slot).map(|member| (slot, member)).filter(accepts),
+            None => state.members.iter().find(accepts),
+        };
+        // A blocked signal is kept whatever its action, which may change before it is taken.
+        let unblocked = recipient.is_some_and(|(_, member)| !member.blocked.contains(signal));
+        let recipient = recipient.map(|(slot, _)| slot);
+        match effect {
+            Effect::Nothing if unblocked => return Ok(()),
+            Effect::Kill if unblocked && (state.stop_signal == 0 || signal == SIGKILL) => {
+                self.doom(state, signal, None);
+                return Ok(());
+            }
+            _ => {}
+        }
+        let queue = match target {
+            Some(slot) => &mut state.member(slot).pending,
+            None => &mut state.pending,
+        };
+        queue.add(info, self.limits[RLIMIT_SIGPENDING as usize].load(Relaxed))?;
+        if let Some(slot) = recipient {
+            state.member(slot).thread.interrupt();
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn control_job(&self, state: &mut State, signal: u32) {
+        if signal == SIGCONT {
+            state.discard(SignalSet::STOPPING);
+            self.resume(state);
+        } else {
+            state.discard(SignalSet::only(SIGCONT));
+        }
+    }
+}
+
+impl State {
+    fn declines_news_of_child(&mut self, code: i32) -> bool {
+        let action = self.actions.of(SIGCHLD);
+        match code as u32 {
+            CLD_STOPPED | CLD_CONTINUED => action.is_ignore() || action.has(SA_NOCLDSTOP),
+            CLD_EXITED | CLD_KILLED => action.is_ignore(),
+            _ => false,
+        }
+    }
+
+    /// Drops these signals wherever they are pending.
+    pub(super) fn discard(&mut self, signals: SignalSet) {
+        self.pending.discard(signals);
+        self.members.values_mut().for_each(|member| member.pending.discard(signals));
+    }
+
+    /// Finds other threads for those of the process's pending signals that a thread has stopped accepting.
+    #[inline(always)]
+    pub fn hand_over(&self, refused: SignalSet) {
+        let orphans = self.pending.signals() & refused;
+        if !orphans.is_empty() {
+            self.alert_takers(orphans);
+        }
+    }
+
+    #[cold]
+    fn alert_takers(&self, mut signals: SignalSet) {
+        for (slot, member) in self.members.iter() {
+            if !(signals & member.accepted()).is_empty() && !self.dooms(slot) {
+                member.thread.interrupt();
+                signals = signals & !member.accepted();
+            }
+        }
+    }
+
+    /// Sets the calling thread's mask, and says whether it then has a signal to take.
+    #[inline(always)]
+    pub(super) fn set_blocked(&mut self, slot: u32, mask: SignalSet) -> bool {
+        let mask = mask & !SignalSet::UNSTOPPABLE;
+        let member = self.member(slot);
+        let (old, own) = (core::mem::replace(&mut member.blocked, mask), member.pending.signals());
+        self.hand_over(mask & !old);
+        !((own | self.pending.signals()) & !mask).is_empty()
+    }
+
+    /// Takes one of the wanted signals for the calling thread.
+    #[inline(always)]
+    pub(super) fn take(&mut self, slot: u32, wanted: SignalSet) -> Option<Info> {
+        self.member(slot).pending.take(wanted).or_else(|| self.pending.take(wanted))
+    }
+}
+
+impl Task {
+    /// A signal with this thread as its sender.
+    #[inline(always)]
+    pub(super) fn signed(&self, signal: u32, code: i32) -> SignalInfo {
+        SignalInfo { signal, code, process: self.pid(), user: self.credentials.user.real, value: 0 }
+    }
+
+    /// Sends a standard signal to this thread, as a write to a broken pipe does.
+    pub fn raise(&self, signal: u32) {
+        let info = self.signed(signal, SI_USER as i32).into();
+        // A standard signal for a living thread is never refused.
+        let _ = self.process.send(&mut self.process.state.lock(), Some(self.slot), &info);
+    }
+}

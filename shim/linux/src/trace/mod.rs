@@ -1,0 +1,70 @@
+//! Logging system calls: every one under the boot argument `strace`, and each unknown one once.
+
+mod names;
+
+use crate::dispatch::{self, CALL_LIMIT, Handler, Interruption, Table};
+use crate::{Task, arch};
+use core::fmt;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+use linux_raw_sys::general::*;
+use tessera_api::errno::ENOSYS;
+use tessera_sdk::log::{self, Level};
+use tessera_sdk::{Error, Result};
+
+/// The table that takes the place of the real one under `strace`.
+pub static CALLS: Table = [traced as Handler; CALL_LIMIT];
+
+/// Calls that C libraries and runtimes try, and do without.
+const PROBED: [u32; 6] =
+    [__NR_rseq, __NR_socket, __NR_pidfd_open, __NR_io_uring_setup, __NR_mincore, __NR_get_mempolicy];
+
+/// A bit for each unknown call that has been logged. All numbers past the table share the last.
+#[derive(Default)]
+pub struct Reported([AtomicU64; CALL_LIMIT / 64 + 1]);
+
+struct Name(u32);
+
+impl fmt::Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match names::of(self.0) {
+            Some(name) => formatter.write_str(name),
+            None => write!(formatter, "number {}", self.0),
+        }
+    }
+}
+
+/// The handler of every call that has no other.
+pub fn unknown(task: &mut Task) -> Result<u64> {
+    let number = arch::call_number(&task.registers);
+    let index = (number as usize).min(CALL_LIMIT);
+    let bit = 1 << (index % 64);
+    if task.shim.unknown_calls.0[index / 64].fetch_or(bit, Relaxed) & bit == 0 {
+        let level = if PROBED.contains(&number) { Level::Info } else { Level::Warn };
+        log::log!(level, "the system call {} is not implemented", Name(number));
+    }
+    Err(ENOSYS)
+}
+
+/// Logs a call on its way in, so that one which never returns is seen too, and on its way out.
+fn traced(task: &mut Task) -> Result<u64> {
+    let (number, tid) = (arch::call_number(&task.registers), task.tid.0);
+    let arguments: [u64; 6] = core::array::from_fn(|index| task.argument(index));
+    let mut buffer = [0; 96];
+    let path = names::path_argument(number).map_or(&[][..], |index| {
+        match task.memory().read_string(arguments[index] as usize, &mut buffer) {
+            Ok(length) => &buffer[..length],
+            Err(Error::TOO_BIG) => &buffer,
+            Err(_) => b"?",
+        }
+    });
+    log::warn!("[{tid}] {} {arguments:x?} {}", Name(number), path.escape_ascii());
+    let result = dispatch::CALLS[number as usize](task);
+    match result {
+        Ok(value) => log::warn!("[{tid}] {} = {value:#x}", Name(number)),
+        Err(_) if task.departure.status.is_some() => {}
+        Err(error) if Interruption::of(error).is_some() => log::warn!("[{tid}] {} interrupted", Name(number)),
+        Err(error) => log::warn!("[{tid}] {} = -{}", Name(number), dispatch::linux_error(error).code()),
+    }
+    result
+}
