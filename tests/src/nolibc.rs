@@ -10,9 +10,6 @@ use crate::machine::{Arch, Kernel, Machine};
 use crate::process::{Finish, Finished, tessera};
 use crate::programs::placed;
 
-/// The cases that open a socket, which Tessera does not have.
-const NEED_A_SOCKET: [&str; 1] = ["syscall/socket"];
-
 /// Fewer cases than this on Linux means that the output was misread.
 const FEWEST_ON_LINUX: usize = 150;
 
@@ -20,7 +17,7 @@ pub fn passes_what_linux_passes(machine: Machine) -> Result<()> {
     let required = passed_on_linux(machine.arch)?;
     let finished = run(machine)?;
     let passed = passed(&finished);
-    let missing: Vec<_> = required.difference(&passed).filter(|case| !NEED_A_SOCKET.contains(&case.as_str())).collect();
+    let missing: Vec<_> = required.difference(&passed).collect();
     let stdout = finished.stdout();
     let failures: Vec<_> = stdout.lines().filter(|line| line.contains("[FAIL]")).collect();
     finished.check(missing.is_empty(), format!("these pass only on Linux: {missing:?}\n{}", failures.join("\n")))?;

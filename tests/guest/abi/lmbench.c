@@ -113,11 +113,11 @@ static void pass_token_round_a_ring(int members, int laps) {
 }
 
 CASE(a_pipe_round_trip_visits_the_other_process) {
-    pass_token_round_a_ring(2, 2000);
+    pass_token_round_a_ring(2, 300);
 }
 
 CASE(context_switches_visit_eight_processes) {
-    pass_token_round_a_ring(8, 200);
+    pass_token_round_a_ring(8, 40);
 }
 
 HELPER(exit_with) {

@@ -1,6 +1,5 @@
 // Every register survives signal handlers and preemption.
 #include "registers.h"
-#include "abi.h"
 
 atomic_int released;
 

@@ -1,8 +1,7 @@
 // Holding known values in every register, which takes assembly for each architecture.
 #pragma once
 
-#include <stdatomic.h>
-#include <stdint.h>
+#include "abi.h"
 
 // The assembly relies on these offsets: vectors at 0, general at 512, control at 768 and flags at 776.
 struct registers {

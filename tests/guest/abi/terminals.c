@@ -151,8 +151,12 @@ CASE(a_session_leader_gains_a_controlling_terminal) {
     EQUAL(tcgetpgrp(slave), getpgrp());
     IN_CHILD(WRITES(OK(open("/dev/tty", O_RDWR)), "mine"));
     SHOWS("mine");
-    FAILS(tcsetpgrp(slave, getpgid(getppid())), EPERM);
     IN_CHILD(OK(setsid()); FAILS(open("/dev/tty", O_RDWR), ENXIO));
+    struct pipe left = make_pipe(0);
+    pid_t outsider = FORK(OK(setsid()); notify(left); sleep_forever());
+    await(left);
+    FAILS(tcsetpgrp(slave, outsider), EPERM);
+    OK(kill(outsider, SIGKILL));
 }
 
 static pid_t start_foreground_job(void) {

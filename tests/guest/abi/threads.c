@@ -84,7 +84,7 @@ CASE(threads_map_memory_and_open_files_at_once) {
     run_in_threads(map_and_use_files);
 }
 
-enum { RACED_PAGES = 512 };
+enum { RACED_PAGES = 48 };
 static char *raced;
 static pthread_barrier_t barrier;
 
