@@ -2,6 +2,7 @@
 
 mod batch;
 mod contract;
+mod isolation;
 mod machine;
 mod memory;
 mod nolibc;
@@ -40,6 +41,7 @@ fn trials(arch: Arch) -> Vec<Trial> {
     trials.extend(contract::on_either_kernel(linux));
     trials.extend(contract::on_either_kernel(balanced));
     trials.extend(contract::on_tessera(balanced));
+    trials.extend(isolation::trials(arch));
     trials
 }
 
