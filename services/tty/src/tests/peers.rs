@@ -1,0 +1,131 @@
+//! Stands in for the serial line, `proc`, the shim and `fs`.
+
+use super::*;
+
+/// Methods that the service has no reason to call.
+macro_rules! unused {
+    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        $(fn $name(&self $(, _: $argument)*) -> Result<unused!(@or_nothing $($result)?)> {
+            std::panic!(concat!(stringify!($name), " was called"))
+        })*
+    };
+    (@or_nothing) => { () };
+    (@or_nothing $result:ty) => { $result };
+}
+
+/// Each process is a group of its own, in the session that its tens name: 10 leads 11 and 12.
+#[derive(Default)]
+pub struct Peers {
+    /// Each session's terminal.
+    pub terminals: Mutex<HashMap<Pid, u32>>,
+    /// The group or process, and the signal.
+    pub signals: Mutex<Vec<(u32, u32)>>,
+    pub ignored: Mutex<u64>,
+    pub names: Mutex<Vec<u32>>,
+    /// What was sent on the line, which comes straight back.
+    line: Mutex<VecDeque<u8>>,
+    line_changed: Condvar,
+}
+
+pub const LEADER: Pid = Pid(10);
+pub const MEMBER: Pid = Pid(11);
+pub const ORPHAN: Pid = Pid(12);
+pub const STRANGER: Pid = Pid(20);
+
+impl Serial for Peers {
+    fn receive(&self, into: &mut [u8]) -> Result<usize> {
+        let mut line = self.line.lock();
+        while line.is_empty() {
+            line = self.line_changed.wait(line, FOREVER).0;
+        }
+        Ok(std::io::Read::read(&mut *line, into).unwrap())
+    }
+
+    fn send(&self, bytes: &[u8]) -> Result<()> {
+        self.line.lock().extend(bytes);
+        self.line_changed.notify_all();
+        Ok(())
+    }
+
+    unused! {}
+}
+
+impl Processes for Peers {
+    fn job(&self, process: Pid) -> Result<Job> {
+        let session = self.session_of_group(process)?;
+        let terminal = self.terminals.lock().get(&session).copied().unwrap_or(0);
+        Ok(Job { group: process, session, terminal, orphaned: (process == ORPHAN).into() })
+    }
+
+    fn session_of_group(&self, group: Pid) -> Result<Pid> {
+        Ok(Pid(group.0 / 10 * 10))
+    }
+
+    fn set_terminal(&self, session: Pid, terminal: u32, _: Pid) -> Result<()> {
+        self.terminals.lock().insert(session, terminal);
+        Ok(())
+    }
+
+    fn signal_group(&self, group: Pid, signal: u32) -> Result<()> {
+        self.signals.lock().push((group.0, signal));
+        Ok(())
+    }
+
+    fn credentials(&self, _: CredentialId) -> Result<Credentials> {
+        Ok(Credentials::default())
+    }
+
+    unused! {
+        identities() -> Shared<Token>; create(Pid, CredentialId, u64) -> Pid; abandon(Pid); create_thread(Pid) -> Pid;
+        end_thread(Pid); exec(Pid, CredentialId, Executable, &[u8]) -> Credentials; exit(Pid, u32, bool, Usage);
+        stop(Pid, u32); wait(Pid, i32, u32) -> ChildEvent; children_usage(Pid) -> Usage;
+        kill(Pid, CredentialId, i32, SignalInfo); may_signal(Pid, CredentialId, Pid, u32) -> Pid;
+        set_group(Pid, Pid, Pid); create_session(Pid) -> Pid; leave_terminal(Pid);
+        groups(CredentialId, LeaseMut<'_>) -> usize; set_ids(Pid, CredentialId, bool, u32, [u32; 3]) -> Credentials;
+        set_groups(Pid, CredentialId, Lease<'_>) -> Credentials; limits(CredentialId, Pid) -> [Limit; LIMIT_COUNT];
+        set_limit(CredentialId, Pid, u32, Limit) -> Limit; set_name(Pid, &[u8]); name(Pid) -> [u8; 16];
+        host_name(bool, &mut [u8]) -> usize; set_host_name(CredentialId, bool, &[u8]); count() -> u32;
+    }
+}
+
+impl Tasks for Peers {
+    fn signal(&self, process: Pid, signal: SignalInfo) -> Result<()> {
+        self.signal_group(process, signal.signal)
+    }
+
+    fn inspect(&self, _: Pid) -> Result<TaskSnapshot> {
+        Ok(TaskSnapshot { ignored: *self.ignored.lock(), ..TaskSnapshot::default() })
+    }
+
+    unused! {
+        start_first(&[u8]); descriptor(Pid, u32) -> Descriptor; arguments(Pid, bool, LeaseMut<'_>) -> usize;
+    }
+}
+
+impl Files for Peers {
+    fn add_pseudo_terminal(&self, number: u32, _: CredentialId) -> Result<()> {
+        self.names.lock().push(number);
+        Ok(())
+    }
+
+    fn remove_pseudo_terminal(&self, number: u32) -> Result<()> {
+        self.names.lock().retain(|&name| name != number);
+        Ok(())
+    }
+
+    unused! {
+        open(Origin, &[u8], u32, u32) -> Opened; open_executable(Origin, &[u8], u32) -> Executable;
+        pipe(CredentialId) -> [Opened; 2]; pipe_capacity(Handle, CredentialId, u64) -> u64;
+        status(Origin, &[u8], u32) -> Metadata; status_of(Handle) -> Metadata; volume(Origin, &[u8], u32) -> Volume;
+        access(Origin, &[u8], u32, u32); read_link(Origin, &[u8], &mut [u8]) -> usize;
+        path_of(Origin, &mut [u8]) -> usize; make_node(Origin, &[u8], u32, u32); make_symlink(Origin, &[u8], &[u8]);
+        link(Origin, &[u8], Handle, &[u8], u32); rename(Origin, &[u8], Handle, &[u8], u32); remove(Origin, &[u8], u32);
+        set_mode(Origin, &[u8], u32, u32); set_owner(Origin, &[u8], u32, u32, u32);
+        set_times(Origin, &[u8], u32, [Timestamp; 2]); set_size(Origin, &[u8], u32, u64);
+        seek(Handle, i64, u32) -> u64; list(Handle, LeaseMut<'_>) -> usize; sync(Handle);
+        lock(Handle, RecordLock, bool); test_lock(Handle, RecordLock) -> RecordLock; unlock_all(Handle, u64);
+        lock_whole(Handle, u32); copy_context(ContextId) -> ContextId; drop_context(ContextId);
+        change_directory(Origin, &[u8], u32, bool); set_umask(ContextId, u32) -> u32; mount(Origin, &[u8], &[u8], u64);
+        unmount(Origin, &[u8], u32); mount_table(LeaseMut<'_>) -> usize; random(&mut [u8]) -> usize;
+    }
+}
