@@ -1,9 +1,11 @@
 //! Running other programs, with errors that name the program and show what it said.
 
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
 
 /// Ways to run a [`Command`] to its end, where failure is an error.
 pub trait Run {
@@ -43,4 +45,16 @@ fn name(command: &Command) -> String {
 pub fn is_on_path(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+}
+
+/// Has the kernel kill the process of `command` when the thread that starts it ends, however that happens.
+pub fn bind_to_this_thread(command: &mut Command) -> &mut Command {
+    let parent = rustix::process::getpid();
+    let bind = move || {
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        // A parent that died before that call would go unnoticed.
+        if rustix::process::getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(bind) }
 }

@@ -1,33 +1,107 @@
 //! The `tessera` command: sets up, builds, boots, tests and measures the system.
 
-#![allow(dead_code)]
 mod arch;
 mod build;
 mod cache;
 mod command;
+mod mechanism;
 mod profile;
 mod progress;
+mod run;
+mod setup;
 mod toolchain;
 mod workspace;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
+use anyhow::{Context, Result};
 use clap::Parser;
 
+use crate::arch::Arch;
+
+/// The status for a failure of the tool or the kernel, as opposed to the guest's program.
+const TOOL_FAILED: u8 = 125;
+
+/// Builds, boots, tests and measures the Tessera operating system.
 #[derive(Parser)]
-enum Cli {
-    /// Runs a Cargo subcommand for a bare-metal target
+#[command(name = "tessera", version)]
+enum Subcommand {
+    /// Set up, build and boot; then run a program, or an interactive shell
+    Run(run::Options),
+    /// Run a Cargo subcommand for a bare-metal target
+    #[command(hide = true)]
     Cargo {
         #[arg(long)]
-        arch: arch::Arch,
+        arch: Arch,
         subcommand: String,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Run the C compiler for guest programs
+    #[command(hide = true)]
+    Cc {
+        #[arg(long)]
+        arch: Arch,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Check a profile without building it, and print its domains
+    #[command(hide = true)]
+    CheckProfile {
+        profile: std::path::PathBuf,
+        #[arg(long)]
+        arch: Arch,
+    },
+    /// Build an outside test suite, and print its path
+    #[command(hide = true)]
+    Suite {
+        suite: Suite,
+        #[arg(long)]
+        arch: Arch,
+    },
 }
 
-fn main() -> anyhow::Result<()> {
-    let Cli::Cargo { arch, subcommand, arguments } = Cli::parse();
-    Err(toolchain::cargo(arch, &subcommand)?.args(arguments).exec().into())
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Suite {
+    Nolibc,
+}
+
+fn main() -> ExitCode {
+    let status = match Subcommand::try_parse() {
+        Ok(subcommand) => dispatch(subcommand).unwrap_or_else(|error| {
+            eprintln!("tessera: {error:#}");
+            TOOL_FAILED
+        }),
+        // Clap's own status for bad usage, 2, could be taken for the program's.
+        Err(usage) if usage.print().is_err() || usage.use_stderr() => TOOL_FAILED,
+        Err(_help) => 0,
+    };
+    status.into()
+}
+
+fn dispatch(subcommand: Subcommand) -> Result<u8> {
+    match subcommand {
+        Subcommand::Run(options) => run::run(&options),
+        Subcommand::Cargo { arch, subcommand, arguments } => {
+            hand_over(toolchain::cargo(arch, &subcommand)?.args(arguments))
+        }
+        Subcommand::Cc { arch, arguments } => hand_over(setup::compiler::command(arch)?.args(arguments)),
+        Subcommand::CheckProfile { profile, arch } => {
+            for domain in build::check(&build::Request { arch, profile: &profile })?.domains {
+                println!("{} {} {}", domain.name, domain.class.name(), domain.services.join(","));
+            }
+            Ok(0)
+        }
+        Subcommand::Suite { suite: Suite::Nolibc, arch } => {
+            println!("{}", setup::nolibc::program(arch)?.display());
+            Ok(0)
+        }
+    }
+}
+
+/// Replaces this process with `command`.
+fn hand_over(command: &mut Command) -> Result<u8> {
+    Err(command.exec()).with_context(|| command::cannot_start(command))
 }

@@ -4,9 +4,10 @@
 //! without it is replaced by a sysroot of links: to the real one, and to a copy of the source in the cache.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
@@ -16,6 +17,12 @@ use crate::command::{self, Run};
 use crate::{progress, workspace};
 
 const LIBRARY_SOURCE: &str = "lib/rustlib/src";
+/// A compiler that uses the sysroot that it is in. Flags in the environment would not reach Cargo's question about it.
+const WRAPPER: &str = "wrapper/rustc";
+const WRAPPER_SCRIPT: &str = r#"#!/bin/sh
+sysroot=${0%/*/*}
+exec "$sysroot/bin/rustc" --sysroot "$sysroot" "$@"
+"#;
 
 /// Cargo for the host, started at the top of the source tree.
 pub fn host_cargo() -> Command {
@@ -38,8 +45,8 @@ pub fn cargo(arch: Arch, subcommand: &str) -> Result<Command> {
         .env_remove("RUSTFLAGS")
         .env_remove("CARGO_ENCODED_RUSTFLAGS");
     if let Some(sysroot) = Toolchain::find()?.provide_source()? {
-        // rustc takes its sysroot from the link that started it; clippy takes it from the environment.
-        cargo.env("RUSTC", sysroot.join("bin/rustc")).env("SYSROOT", sysroot);
+        // Clippy takes the compiler's place, and its sysroot from the environment.
+        cargo.env("RUSTC", sysroot.join(WRAPPER)).env("SYSROOT", sysroot);
     }
     Ok(cargo)
 }
@@ -108,8 +115,11 @@ impl Toolchain {
             // micromamba records each environment that it creates under the home folder.
             .env("MAMBA_REGISTER_ENVS", "false")
             .capture()?;
-        fs::create_dir_all(folder.join("lib/rustlib"))?;
-        fs::create_dir(folder.join("bin"))?;
+        for part in ["bin", "lib/rustlib", "wrapper"] {
+            fs::create_dir_all(folder.join(part))?;
+        }
+        fs::write(folder.join(WRAPPER), WRAPPER_SCRIPT)?;
+        fs::set_permissions(folder.join(WRAPPER), fs::Permissions::from_mode(0o755))?;
         fs::rename(scratch.join("prefix").join(LIBRARY_SOURCE), folder.join(LIBRARY_SOURCE))?;
         fs::remove_dir_all(scratch)?;
         for part in ["bin", "lib", "lib/rustlib"] {
@@ -123,4 +133,26 @@ impl Toolchain {
         }
         Ok(())
     }
+}
+
+/// Whether `product` is newer than all its inputs: the sources in Cargo's list beside it, and `other_inputs`.
+///
+/// This takes far less time than asking Cargo. The list leaves out manifests, so pass those, and call [`mark_fresh`]
+/// after a build, which leaves a product alone if a changed manifest made no difference to it.
+pub fn is_fresh(product: &Path, other_inputs: &[PathBuf]) -> bool {
+    let modified = |path: &Path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
+    let list = fs::read_to_string(product.with_extension("d")).unwrap_or_default();
+    let (Some(built), Some((_, sources))) = (modified(&product.with_extension("fresh")), list.split_once(": ")) else {
+        return false;
+    };
+    // In the list, a space that is part of a name has a backslash before it.
+    let sources = sources.trim_end().replace("\\ ", "\0");
+    let sources = sources.split(' ').map(|source| PathBuf::from(source.replace('\0', " ")));
+    let mut inputs = sources.chain(other_inputs.iter().cloned());
+    product.exists() && inputs.all(|input| modified(&input).is_some_and(|changed| changed < built))
+}
+
+/// Records that `product` reflects its inputs as they were at `started`, when its build began.
+pub fn mark_fresh(product: &Path, started: SystemTime) -> Result<()> {
+    Ok(fs::File::create(product.with_extension("fresh"))?.set_modified(started)?)
 }

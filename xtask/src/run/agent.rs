@@ -1,0 +1,37 @@
+//! Building the agent, the guest's first process.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::Result;
+
+use crate::arch::Arch;
+use crate::command::Run;
+use crate::{cache, progress, toolchain, workspace};
+
+const PACKAGE: &str = "tessera-agent";
+const MANIFESTS: [&str; 4] =
+    ["xtask/agent/Cargo.toml", "xtask/wire/Cargo.toml", "shim/lib/linux/Cargo.toml", "rust-toolchain.toml"];
+
+/// The agent for `arch`, built if it is out of date.
+pub fn build(arch: Arch) -> Result<PathBuf> {
+    // A folder of its own lets a run on Linux go ahead while a kernel is being built.
+    let folder = workspace::target().join("agent");
+    let agent = folder.join(arch.rust_target()).join("release").join(PACKAGE);
+    let _lock = cache::lock(&folder.join(format!("{arch}.lock")), "the guest agent")?;
+    if !toolchain::is_fresh(&agent, &MANIFESTS.map(|manifest| workspace::root().join(manifest))) {
+        let mut cargo = toolchain::cargo(arch, "build")?;
+        progress::say("Building", format_args!("the guest agent for {arch}"));
+        let started = SystemTime::now();
+        cargo
+            .args(["--quiet", "--release", "--package", PACKAGE])
+            .env("CARGO_TARGET_DIR", folder)
+            .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "s")
+            .env("CARGO_PROFILE_RELEASE_LTO", "true")
+            .env("CARGO_PROFILE_RELEASE_DEBUG", "false")
+            .env("CARGO_PROFILE_RELEASE_STRIP", "true")
+            .show()?;
+        toolchain::mark_fresh(&agent, started)?;
+    }
+    Ok(agent)
+}

@@ -1,0 +1,85 @@
+//! Giving names and source lines to the addresses in the kernel's backtraces.
+
+use addr2line::Loader;
+
+use super::kernel::Symbols;
+use crate::workspace;
+
+/// Turns lines of the kernel's log into what the user sees.
+pub struct Symbolizer {
+    /// Each image, with its debugging information once a backtrace has needed it.
+    images: Vec<(Symbols, Option<Loader>)>,
+}
+
+impl Symbolizer {
+    /// A symbolizer for the given images.
+    pub fn new(symbols: Vec<Symbols>) -> Self {
+        Self { images: symbols.into_iter().map(|image| (image, None)).collect() }
+    }
+
+    /// The lines to show for `line`: itself, or for a frame of a backtrace, one for each function inlined there.
+    pub fn explain(&mut self, line: &str) -> Vec<String> {
+        let functions = parse_frame(line).and_then(|(image, address)| self.functions(image, address));
+        match functions {
+            Some(functions) => functions.into_iter().map(|function| format!("{line} {function}")).collect(),
+            None => vec![line.to_owned()],
+        }
+    }
+
+    fn functions(&mut self, image: &str, return_address: u64) -> Option<Vec<String>> {
+        let (symbols, loader) = self.images.iter_mut().find(|(symbols, _)| symbols.name == image)?;
+        if loader.is_none() {
+            *loader = Loader::new(&symbols.elf).ok();
+        }
+        let loader = loader.as_ref()?;
+        // What follows a call that never returns may belong to another function.
+        let address = return_address.saturating_sub(1);
+        let mut frames = loader.find_frames(address).ok()?;
+        let mut functions = Vec::new();
+        while let Ok(Some(frame)) = frames.next() {
+            let Some(name) = frame.function.as_ref().and_then(|function| function.demangle().ok()) else { continue };
+            let place = frame.location.and_then(|location| location.file.zip(location.line));
+            functions.push(match place {
+                Some((file, line)) => {
+                    let file = std::path::Path::new(file);
+                    format!("{name} ({}:{line})", file.strip_prefix(workspace::root()).unwrap_or(file).display())
+                }
+                None => name.into_owned(),
+            });
+        }
+        if functions.is_empty() {
+            functions.push(addr2line::demangle_auto(loader.find_symbol(address)?.into(), None).into_owned());
+        }
+        Some(functions)
+    }
+}
+
+/// The image and the address in a line such as `  at kernel+0x1f00`.
+fn parse_frame(line: &str) -> Option<(&str, u64)> {
+    let (image, address) = line.strip_prefix("  at ")?.split_once("+0x")?;
+    Some((image, u64::from_str_radix(address.trim_end(), 16).ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use object::{Object, ObjectSymbol};
+
+    use super::*;
+
+    #[test]
+    fn a_frame_gets_its_function_and_source_line_and_other_lines_are_untouched() {
+        let elf = std::env::current_exe().unwrap();
+        let bytes = std::fs::read(&elf).unwrap();
+        let file = object::File::parse(&*bytes).unwrap();
+        let symbol = file.symbols().find(|symbol| symbol.name().is_ok_and(|name| name.contains("11parse_frame")));
+        let frame = format!("  at files+{:#x}", symbol.unwrap().address() + 1);
+
+        let mut symbolizer = Symbolizer::new(vec![Symbols { name: "files".into(), elf, base: 0x1000 }]);
+        let explained = symbolizer.explain(&frame).join("\n");
+        assert!(explained.starts_with(&frame) && explained.contains("parse_frame"), "{explained}");
+        assert!(explained.contains("(xtask/src/run/backtrace.rs:"), "{explained}");
+        for line in ["panic: no memory", "  at unknown+0x10", "  at files+0xnothing"] {
+            assert_eq!(symbolizer.explain(line), [line]);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! `tessera run`: boots a kernel with a root made for the occasion, and runs one program in it.
+
+mod agent;
+mod backtrace;
+mod cpio;
+mod debugger;
+mod emulator;
+mod input;
+mod kernel;
+mod machine;
+mod options;
+mod program;
+mod pumps;
+mod root;
+mod session;
+mod terminal;
+mod tree;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufWriter};
+use std::os::fd::AsRawFd;
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::MemfdFlags;
+use tessera_wire::Settings;
+
+use self::kernel::Kernel;
+pub use self::machine::INSTRUCTION_SHIFT;
+use self::machine::Machine;
+pub use self::options::Options;
+use self::session::Outcome;
+use self::terminal::Streams;
+use self::tree::Tree;
+use crate::setup;
+
+// The statuses of `timeout` and of the shell.
+const TIMED_OUT: u8 = 124;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+const KILLED_BY_SIGNAL: u8 = 128;
+
+/// Runs the program, and returns the command's exit status.
+pub fn run(options: &Options) -> Result<u8> {
+    let machine = options.machine()?;
+    Kernel::check(&machine, options)?;
+    let arguments = if options.command.is_empty() { vec![OsString::from("sh")] } else { options.command.clone() };
+    let name = arguments[0].display();
+    let mut tree = root::populate(machine.arch, options)?;
+    let Some(path) = program::locate(&mut tree, &arguments[0], machine.arch)? else {
+        eprintln!("tessera: {name}: no such program, in the guest or on the host");
+        return Ok(NOT_FOUND);
+    };
+    let kernel = Kernel::prepare(&machine, options)?;
+    let agent = agent::build(machine.arch)?;
+    let mut qemu = setup::qemu::command(machine.arch)?;
+
+    let streams = Streams::inspect(options.tty);
+    let Streams { on_terminal, no_input } = streams;
+    let settings =
+        Settings { on_terminal, no_input, window: terminal::window_size(), keep_tmp: tree.has_files_in("/tmp") };
+    root::add_agent(&mut tree, &agent, settings, &path, &arguments)?;
+    let initrd = write_initrd(&kernel, &tree, &machine)?;
+
+    machine.describe(&mut qemu);
+    qemu.arg("-kernel").arg(&kernel.image);
+    qemu.args(["-initrd", &format!("/proc/self/fd/{}", initrd.as_raw_fd())]);
+    qemu.args(["-append", &kernel.arguments.join(" ")]);
+    let _debugger = options.gdb.then(|| debugger::prepare(&mut qemu, &kernel.symbols)).transpose()?;
+
+    Ok(match session::run(qemu, streams, kernel.symbols, options.timeout)? {
+        Outcome::Exited(status) => status,
+        Outcome::Interrupted(signal) => KILLED_BY_SIGNAL + signal as u8,
+        Outcome::TimedOut => {
+            eprintln!("tessera: timed out");
+            TIMED_OUT
+        }
+        Outcome::Refused(error) => {
+            eprintln!("tessera: cannot run {name}: {error}");
+            if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }
+        }
+    })
+}
+
+/// The initial RAM disk, as a file with no name that QEMU inherits: runs cannot collide, and leave nothing behind.
+fn write_initrd(kernel: &Kernel, tree: &Tree, machine: &Machine) -> Result<File> {
+    let mut initrd = File::from(rustix::fs::memfd_create("initrd", MemfdFlags::empty())?);
+    if let Some(path) = &kernel.boot_image {
+        io::copy(&mut File::open(path).with_context(|| format!("cannot read {}", path.display()))?, &mut initrd)?;
+    }
+    tree.write(BufWriter::with_capacity(1 << 16, &initrd))?;
+    // The archive and its unpacked files are in memory together, and Linux lets a tmpfs have only half of what is left.
+    let needed = 3 * initrd.metadata()?.len().div_ceil(1 << 20);
+    ensure!(needed < machine.mebibytes, "the guest's files do not fit in its memory; use `--mem {}M`", needed + 256);
+    Ok(initrd)
+}
