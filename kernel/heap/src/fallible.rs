@@ -7,7 +7,7 @@ use core::fmt;
 use core::hash::{BuildHasher, Hash};
 pub use hashbrown::HashMap;
 use tessera_abi::{Error, Result};
-pub use triomphe::Arc;
+pub use triomphe::{Arc, ArcBorrow};
 
 /// Moves a value to the heap.
 #[inline]

@@ -1,0 +1,20 @@
+//! Frames, page tables and memory objects; and faults, resolved by what the pager has published.
+
+mod access;
+mod cache;
+mod fault;
+mod frame;
+mod object;
+pub(crate) mod pager;
+mod pages;
+mod space;
+mod sweep;
+pub(crate) mod window;
+
+pub(crate) use access::Direction;
+pub(crate) use cache::{FrameCaches, refill_pcache, start_pcaches};
+pub(crate) use frame::{Frame, add_statistics, start};
+pub(crate) use object::MemoryObject;
+pub use object::clock_object;
+pub use space::AddressSpace;
+pub(crate) use space::page_range;

@@ -1,0 +1,264 @@
+//! Threads: what each carries from domain to domain, and from CPU to CPU.
+
+mod stack;
+
+pub use crate::scheduler::{Policy, Quota, Usage, yield_now};
+pub(crate) use stack::KernelStack;
+
+use crate::cpu::{self, Cpu};
+use crate::domain::{self, Domain};
+use crate::memory::AddressSpace;
+use crate::rpc::Invocation;
+use crate::scheduler::{self, Schedule};
+use crate::sync::SpinLock;
+use alloc::boxed::Box;
+use core::cell::{Cell, UnsafeCell};
+use core::mem::MaybeUninit;
+use core::ptr::{null, null_mut};
+use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use tessera_abi::Result;
+use tessera_abi::call::stack_tag;
+use tessera_hal::context::{self, FpuState};
+use tessera_heap::fallible::{Arc, try_arc};
+
+/// A flow of control with a kernel stack. It runs its program, the core and every service that it calls.
+#[repr(C)]
+pub struct Thread {
+    /// First, so that the run queue's entity has the thread's address.
+    pub(crate) schedule: Schedule,
+    /// Where it runs, is queued, or last ran. Null only for an idle thread whose CPU has not started.
+    cpu: AtomicPtr<Cpu>,
+    interrupted: AtomicBool,
+    /// Whether the CPU holds its FPU state and thread pointer, with the FPU on, whenever it runs.
+    pub(crate) user_state_live: Cell<bool>,
+    /// The innermost call that it serves, on its kernel stack.
+    pub(crate) invocation: Cell<*const Invocation>,
+    /// The address space that is loaded whenever it runs, if any: its program's or an IC2 domain's.
+    pub(crate) loaded_space: Cell<*const AddressSpace>,
+    /// Its program's address space, if any, of which this is a counted reference.
+    pub(crate) user_space: Cell<*const AddressSpace>,
+    /// The address, length and direction of the lease copy that last met an absent page of its program.
+    pub(crate) lease_fault: Cell<(usize, usize, bool)>,
+    pub(crate) thread_pointer: Cell<usize>,
+    /// Whether it has an FPU state at all.
+    pub(crate) runs_program: Cell<bool>,
+    stack_pointer: Cell<usize>,
+    stack: Option<KernelStack>,
+    work: SpinLock<Option<Box<dyn FnOnce() + Send>>>,
+    fpu: UnsafeCell<MaybeUninit<FpuStorage>>,
+}
+
+/// Room for an `FpuState` at any address, so that a thread needs no more alignment than the heap's quick sizes have.
+#[repr(C, align(16))]
+struct FpuStorage([u8; size_of::<FpuState>() + align_of::<FpuState>() - 16]);
+
+// SAFETY: the schedule is guarded by a run queue's lock. The other cells are touched only by the thread itself, by its
+// creator before it starts, and by a CPU that switches to or from it.
+unsafe impl Sync for Thread {}
+// SAFETY: as above.
+unsafe impl Send for Thread {}
+
+/// The running thread. The reference is good for as long as the caller runs on it.
+#[inline(always)]
+pub(crate) fn current() -> &'static Thread {
+    // SAFETY: each CPU names its idle thread before it does anything else, and every switch names the next.
+    unsafe { &*(tessera_hal::cpu::thread() as *const Thread) }
+}
+
+/// The number of the CPU that the thread is on, for now.
+pub fn cpu_index() -> usize {
+    cpu::current().index
+}
+
+impl Thread {
+    pub(crate) const fn idle() -> Self {
+        Self {
+            schedule: Schedule::new(),
+            cpu: AtomicPtr::new(null_mut()),
+            interrupted: AtomicBool::new(false),
+            user_state_live: Cell::new(false),
+            invocation: Cell::new(null()),
+            loaded_space: Cell::new(null()),
+            user_space: Cell::new(null()),
+            lease_fault: Cell::new((0, 0, false)),
+            thread_pointer: Cell::new(0),
+            runs_program: Cell::new(false),
+            stack_pointer: Cell::new(0),
+            stack: None,
+            work: SpinLock::new(None),
+            fpu: UnsafeCell::new(MaybeUninit::uninit()),
+        }
+    }
+
+    /// Makes the calling flow the CPU's idle thread.
+    ///
+    /// # Safety
+    /// Each CPU calls it once, with its own record.
+    pub(crate) unsafe fn adopt(cpu: &'static Cpu) {
+        cpu.idle.set_cpu(cpu);
+        // SAFETY: the idle thread is the one that runs.
+        unsafe { tessera_hal::cpu::set_thread(&raw const cpu.idle as usize) };
+    }
+
+    /// A thread that has not started, with the running one's policy and affinity.
+    pub fn new() -> Result<Arc<Self>> {
+        let stack = KernelStack::new()?;
+        let mut thread = Self::idle();
+        // SAFETY: the stack is new.
+        thread.stack_pointer.set(unsafe { context::prepare(stack.top(), begin) });
+        thread.stack = Some(stack);
+        thread.set_cpu(cpu::current());
+        thread.inherit_schedule();
+        try_arc(thread)
+    }
+
+    /// Runs `work` on the thread, which ends when that returns. A thread starts once.
+    pub fn start(thread: &Arc<Self>, work: Box<dyn FnOnce() + Send>) {
+        *thread.work.lock() = Some(work);
+        // The thread keeps itself alive until `release`.
+        core::mem::forget(thread.clone());
+        thread.launch();
+    }
+
+    /// # Safety
+    /// The thread must have ended, and be off its stack.
+    pub(crate) unsafe fn release(thread: *const Self) {
+        // SAFETY: this is the reference that `start` forgot.
+        drop(unsafe { Arc::from_raw(thread) });
+    }
+
+    /// Gives a thread that has not started the running one's FPU state, and its thread pointer unless one is given.
+    pub fn inherit_user_state(&self, thread_pointer: Option<usize>) {
+        let thread_pointer = thread_pointer.map_or_else(crate::user::thread_pointer, context::loadable);
+        self.before_start(|| {
+            // SAFETY: the thread has not started, so nothing else uses its state.
+            let state = unsafe {
+                self.fpu().write(FpuState::INITIAL);
+                &mut *self.fpu()
+            };
+            crate::user::save_fpu(state);
+            self.thread_pointer.set(thread_pointer);
+            self.runs_program.set(true);
+            self.user_state_live.set(true);
+        });
+    }
+
+    /// Ends the thread's interruptible waits, and brings it back from its program, until it clears the flag.
+    pub fn interrupt(&self) {
+        self.interrupted.store(true, Ordering::SeqCst);
+        if !core::ptr::eq(self, current()) {
+            self.prod();
+        }
+    }
+
+    /// Clears the flag. The thread does so before it looks for the cause.
+    #[inline]
+    pub fn clear_interrupt(&self) {
+        self.interrupted.swap(false, Ordering::SeqCst);
+    }
+
+    /// Whether the flag is set.
+    #[inline(always)]
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Acquire)
+    }
+
+    #[inline(always)]
+    pub(crate) fn cpu(&self) -> &'static Cpu {
+        // SAFETY: it is set before the thread can be reached, and CPUs are static.
+        unsafe { &*self.cpu.load(Ordering::Relaxed) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_cpu(&self, cpu: &'static Cpu) {
+        self.cpu.store(core::ptr::from_ref(cpu).cast_mut(), Ordering::Relaxed);
+    }
+
+    /// The call that the running thread serves.
+    #[inline(always)]
+    pub(crate) fn serving(&self) -> Option<&Invocation> {
+        // SAFETY: an invocation is on the thread's stack, in a frame that encloses whatever runs during the call.
+        unsafe { self.invocation.get().as_ref() }
+    }
+
+    /// The domain that the running thread is in.
+    #[inline(always)]
+    pub(crate) fn domain(&self) -> &'static Domain {
+        self.serving().map_or_else(domain::kernel, |invocation| invocation.callee)
+    }
+
+    /// Whether a thread that is not running has a stack with this tag in the domain.
+    pub(crate) fn has_stack(&self, domain: &Domain, tag: u32) -> bool {
+        if domain.is_kernel() {
+            return self.stack.as_ref().is_some_and(|stack| stack_tag(stack.top() - 1) == tag);
+        }
+        // SAFETY: the thread is not running, so its chain of invocations stands still.
+        let mut calls = core::iter::successors(self.serving(), |call| unsafe { call.outer.as_ref() });
+        calls.any(|call| core::ptr::eq(call.callee, domain) && call.stack.has_tag(tag))
+    }
+
+    #[inline(always)]
+    pub(crate) fn fpu(&self) -> *mut FpuState {
+        (self.fpu.get() as usize).next_multiple_of(align_of::<FpuState>()) as *mut FpuState
+    }
+
+    /// Loads an address space, or none, for the running thread.
+    ///
+    /// # Safety
+    /// Interrupts must be masked, and the space must live until the thread loads another.
+    #[inline(always)]
+    pub(crate) unsafe fn load_space(&self, space: *const AddressSpace) {
+        self.loaded_space.set(space);
+        // SAFETY: the caller's promise.
+        unsafe { AddressSpace::activate(space, self.cpu()) };
+    }
+
+    /// Switches from the running thread to another.
+    ///
+    /// # Safety
+    /// Interrupts must be masked, and no other CPU may run or switch to either thread meanwhile.
+    #[inline(always)]
+    pub(crate) unsafe fn hand_over(&self, next: &Self, cpu: &Cpu) {
+        if self.user_state_live.get() {
+            self.thread_pointer.set(context::thread_pointer(self.thread_pointer.get()));
+        }
+        // SAFETY: a thread that runs a program has an FPU state, and the caller has both threads to itself.
+        unsafe {
+            let (was_on, stays_on) = (self.user_state_live.get(), next.user_state_live.get());
+            let used = self.runs_program.get() || next.runs_program.get();
+            if used && !was_on {
+                context::set_fpu_enabled(true);
+            }
+            if self.runs_program.get() {
+                (*self.fpu()).save();
+            }
+            if next.runs_program.get() {
+                (*next.fpu()).load();
+            }
+            if stays_on {
+                context::set_thread_pointer(next.thread_pointer.get());
+            } else if used {
+                context::set_fpu_enabled(false);
+                context::hide_thread_pointer();
+            }
+            if self.loaded_space.get() != next.loaded_space.get() {
+                AddressSpace::activate(next.loaded_space.get(), cpu);
+            }
+            tessera_hal::cpu::set_thread(core::ptr::from_ref(next) as usize);
+            context::switch(self.stack_pointer.as_ptr(), next.stack_pointer.get());
+        }
+    }
+}
+
+extern "C" fn begin() -> ! {
+    // SAFETY: the thread has just been switched to.
+    unsafe { scheduler::finish_switch() };
+    tessera_hal::cpu::enable_interrupts();
+    let work = current().work.lock().take();
+    if let Some(work) = work {
+        work();
+    }
+    crate::user::set_space(None);
+    tessera_hal::cpu::disable_interrupts();
+    scheduler::exit()
+}

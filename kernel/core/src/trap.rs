@@ -1,0 +1,33 @@
+//! Interrupts, and faults in the kernel and in domains.
+
+use crate::{cpu, device, report, scheduler, thread};
+use tessera_hal::interrupt;
+use tessera_hal::trap::{Event, Pending, Position, Trap};
+
+/// Serves an interrupt, and lets another thread run if one should. Interrupts are masked.
+pub(crate) fn serve_interrupt(pending: Pending, from_program: bool) {
+    report::stop_if_panicking();
+    scheduler::around_interrupt(|cpu| match interrupt::serve(pending) {
+        Some(Event::Timer) => scheduler::timer_expired(cpu, from_program),
+        Some(Event::Line(line)) => device::line_fired(line),
+        Some(Event::Kick) | None => {}
+    });
+}
+
+/// A trap in the kernel image.
+pub fn in_kernel(trap: Trap, position: Position) {
+    match trap {
+        Trap::Interrupt(pending) => serve_interrupt(pending, false),
+        _ => report::die(format_args!("{trap:x?}"), position),
+    }
+}
+
+/// A trap in an IC1 or IC2 domain. None of a domain's memory is pageable, so any fault ends it.
+pub fn in_domain(trap: Trap, position: Position) {
+    let domain = thread::current().domain();
+    match trap {
+        Trap::Interrupt(pending) => serve_interrupt(pending, false),
+        _ => domain.kill(format_args!("{trap:x?}"), position),
+    }
+    domain.gate.prepare(&cpu::current().hardware);
+}

@@ -1,0 +1,170 @@
+//! Running a program on the current thread. What its system calls and faults mean is the caller's business.
+
+use crate::memory::AddressSpace;
+use crate::sync::Masked;
+use crate::thread::{self, Thread};
+use crate::trap;
+use core::ptr::null;
+use tessera_abi::paging::Access;
+use tessera_abi::{Error, Result};
+pub use tessera_hal::context::FpuState;
+use tessera_hal::trap::{Exception, Trap};
+pub use tessera_hal::user::{Registers, hardware_capabilities};
+use tessera_hal::{context, cpu};
+use tessera_heap::fallible::Arc;
+
+/// Why a program stopped.
+#[derive(Clone, Copy, Debug)]
+pub enum Exit {
+    /// It made a system call.
+    SystemCall,
+    /// Its thread is interrupted.
+    Interrupted,
+    /// It did something that cannot be put right.
+    Fault(Fault),
+}
+
+/// What a program did wrong.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// An access that neither the core nor the pager could make possible.
+    Memory {
+        /// Where.
+        address: usize,
+        /// What kind.
+        access: Access,
+        /// `UNMAPPED`, `PROTECTED`, `PAST_END` or `NO_MEMORY`; or `DEAD`, if the pager is.
+        error: Error,
+    },
+    /// An undefined or forbidden instruction.
+    IllegalInstruction,
+    /// A breakpoint instruction.
+    Breakpoint,
+    /// The trap after one instruction.
+    SingleStep,
+    /// An integer division by zero, or one that overflows.
+    Division,
+    /// An unmasked floating-point exception.
+    FloatingPoint,
+    /// A misaligned access, stack or program counter.
+    Alignment,
+    /// Any other refusal by the CPU.
+    Protection,
+}
+
+/// Runs the program until it needs attention. The thread must not be serving a call.
+#[inline(always)]
+pub fn run(registers: &mut Registers) -> Exit {
+    let thread = thread::current();
+    loop {
+        // With interrupts masked, a kick that follows the flag is sure to find the thread in its program.
+        cpu::disable_interrupts();
+        if thread.is_interrupted() {
+            cpu::enable_interrupts();
+            return Exit::Interrupted;
+        }
+        // SAFETY: outside any call, the thread's own space and state are the ones that are loaded.
+        if unsafe { registers.run() } {
+            cpu::enable_interrupts();
+            return Exit::SystemCall;
+        }
+        if let Some(fault) = handle_trap(thread, registers) {
+            return Exit::Fault(fault);
+        }
+    }
+}
+
+/// Entered with interrupts masked, and returns with them on.
+#[inline(never)]
+fn handle_trap(thread: &Thread, registers: &Registers) -> Option<Fault> {
+    let trap = registers.trap();
+    if let Trap::Interrupt(pending) = trap {
+        trap::serve_interrupt(pending, true);
+    }
+    cpu::enable_interrupts();
+    Some(match trap {
+        Trap::Interrupt(_) => {
+            thread.honour_quota();
+            return None;
+        }
+        Trap::Memory(address, access) => {
+            // SAFETY: the thread holds a reference to its space.
+            let space = unsafe { thread.user_space.get().as_ref() };
+            let error = space.map_or(Err(Error::UNMAPPED), |space| space.fault(address, access)).err()?;
+            Fault::Memory { address, access, error }
+        }
+        Trap::Exception(Exception::IllegalInstruction) => Fault::IllegalInstruction,
+        Trap::Exception(Exception::Breakpoint) => Fault::Breakpoint,
+        Trap::Exception(Exception::SingleStep) => Fault::SingleStep,
+        Trap::Exception(Exception::Division) => Fault::Division,
+        Trap::Exception(Exception::FloatingPoint) => Fault::FloatingPoint,
+        Trap::Exception(Exception::Alignment) => Fault::Alignment,
+        Trap::Exception(Exception::Protection) => Fault::Protection,
+    })
+}
+
+/// Sets the address space in which the thread runs its program, and from which it lends.
+pub fn set_space(space: Option<Arc<AddressSpace>>) {
+    let thread = thread::current();
+    assert!(thread.serving().is_none(), "a thread changes its space only outside calls");
+    let new = space.map_or(null(), Arc::into_raw);
+    let old = {
+        let _masked = Masked::new();
+        if new != thread.loaded_space.get() {
+            // SAFETY: the thread holds a reference to the space from here on.
+            unsafe { thread.load_space(new) };
+        }
+        thread.user_space.replace(new)
+    };
+    if !old.is_null() {
+        // SAFETY: this is the reference that an earlier call stored.
+        drop(unsafe { Arc::from_raw(old) });
+    }
+}
+
+/// The program's thread pointer.
+pub fn thread_pointer() -> usize {
+    context::thread_pointer(thread::current().thread_pointer.get())
+}
+
+/// Sets the program's thread pointer, if the CPU can hold the value.
+pub fn set_thread_pointer(pointer: usize) -> Result<()> {
+    if context::loadable(pointer) != pointer {
+        return Err(Error::INVALID);
+    }
+    let _masked = Masked::new();
+    thread::current().thread_pointer.set(pointer);
+    context::set_thread_pointer(pointer);
+    Ok(())
+}
+
+/// Copies the program's FPU state. A thread that has none leaves `state` as it is.
+#[inline]
+pub fn save_fpu(state: &mut FpuState) {
+    if thread::current().user_state_live.get() {
+        state.save();
+    }
+}
+
+/// Sets the program's FPU state, less whatever the CPU would refuse.
+#[inline]
+pub fn load_fpu(state: &FpuState) {
+    let thread = thread::current();
+    let _masked = Masked::new();
+    if !thread.user_state_live.replace(true) {
+        thread.runs_program.set(true);
+        context::set_fpu_enabled(true);
+        context::set_thread_pointer(thread.thread_pointer.get());
+    }
+    if state.is_loadable() {
+        state.load();
+    } else {
+        state.sanitised().load();
+    }
+}
+
+/// Gives the program the FPU state in which programs start.
+#[inline]
+pub fn reset_fpu() {
+    load_fpu(&FpuState::INITIAL);
+}
