@@ -23,9 +23,9 @@ tessera_core::kernel_image!(enter);
 
 struct Direct;
 
-impl link::Gate for Direct {
+impl Gate for Direct {
     #[inline(always)]
-    unsafe fn call(selector: link::Selector, words: [u64; link::REGISTER_WORDS], parcel: link::Parcel) -> link::Reply {
+    unsafe fn call(selector: Selector, words: [u64; REGISTER_WORDS], parcel: Parcel) -> Reply {
         unsafe { tessera_core::rpc::call_from_kernel(selector, words, parcel) }
     }
 }
@@ -146,7 +146,7 @@ impl LinkCrate {
             for (field, endpoint) in &service.needs {
                 match profile.endpoints[*endpoint].service {
                     peer if is_here(peer) => writeln!(starts, "            {field}: &SERVICE_{peer},")?,
-                    _ => writeln!(starts, "            {field}: &link::Remote::<{gate}, {endpoint}>::STUB,")?,
+                    _ => writeln!(starts, "            {field}: &Remote::<{gate}, {endpoint}>::STUB,")?,
                 }
             }
             for (field, package) in &manifest.embeds {
@@ -159,7 +159,7 @@ impl LinkCrate {
             self.dependencies.extend(endpoint.interface.package.clone());
             writeln!(endpoints, "        {number} => SERVICE_{} as {},", endpoint.service, endpoint.interface.path)?;
         }
-        writeln!(self.source, "\nuse tessera_sdk::link::{{self, Late}};\n{bindings}\n{statics}")?;
+        writeln!(self.source, "\nuse tessera_sdk::link::*;\n{bindings}\n{statics}")?;
         writeln!(self.source, "tessera_sdk::entry! {{\n    fn enter;")?;
         writeln!(self.source, "    services {{\n{starts}    }}\n    endpoints {{\n{endpoints}    }}\n}}")?;
         Ok(())
