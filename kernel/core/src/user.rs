@@ -152,6 +152,8 @@ pub fn load_fpu(state: &FpuState) {
     let thread = thread::current();
     let _masked = Masked::new();
     if !thread.user_state_live.replace(true) {
+        // SAFETY: the thread's own state is not in use while it runs. Saving does not write every byte of it.
+        unsafe { thread.fpu().write(FpuState::INITIAL) };
         thread.runs_program.set(true);
         context::set_fpu_enabled(true);
         context::set_thread_pointer(thread.thread_pointer.get());

@@ -103,7 +103,7 @@ impl Slot<'_> {
             // SAFETY: the new frame is ours, and the source is kept by an entry or an object whose lock is held. Both are
             // mapped, so the copy cannot fault.
             Some(source) => {
-                drop(source.with_bytes(|from| frame.with_bytes(|to| unsafe { copy::copy(to, from, PAGE_SIZE) })))
+                _ = source.with_bytes(|from| frame.with_bytes(|to| unsafe { copy::copy(to, from, PAGE_SIZE) }));
             }
             None => drop(frame.zeroed()),
         }
