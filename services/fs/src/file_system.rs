@@ -1,0 +1,137 @@
+//! One instance of a file system: its type, its device number and the room that it has.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use linux_raw_sys::general::{DEVPTS_SUPER_MAGIC, PIPEFS_MAGIC, PROC_SUPER_MAGIC, SYSFS_MAGIC, TMPFS_MAGIC};
+use tessera_api::{Volume, errno::ENOSPC};
+use tessera_sdk::Result;
+use tessera_sdk::fallible::{Arc, try_arc};
+
+/// The types of file system.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    Temporary,
+    Devices,
+    PseudoTerminals,
+    System,
+    /// The tree caches none of it: each walk asks `proc`.
+    Generated,
+    /// The home of pipes, which is mounted nowhere.
+    Pipes,
+}
+
+impl Type {
+    /// The types that `mount` accepts.
+    pub const MOUNTABLE: [Self; 5] =
+        [Self::Temporary, Self::Devices, Self::PseudoTerminals, Self::System, Self::Generated];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Temporary => "tmpfs",
+            Self::Devices => "devtmpfs",
+            Self::PseudoTerminals => "devpts",
+            Self::System => "sysfs",
+            Self::Generated => "proc",
+            Self::Pipes => "pipefs",
+        }
+    }
+
+    fn magic(self) -> u32 {
+        match self {
+            Self::Temporary | Self::Devices => TMPFS_MAGIC,
+            Self::PseudoTerminals => DEVPTS_SUPER_MAGIC,
+            Self::System => SYSFS_MAGIC,
+            Self::Generated => PROC_SUPER_MAGIC,
+            Self::Pipes => PIPEFS_MAGIC,
+        }
+    }
+
+    /// Whether programs may change its names and the contents of its files.
+    #[inline]
+    pub fn is_writable(self) -> bool {
+        matches!(self, Self::Temporary | Self::Devices)
+    }
+}
+
+/// A count of pages or files, with a limit.
+pub struct Quota {
+    used: AtomicU64,
+    limit: AtomicU64,
+}
+
+impl Quota {
+    pub const UNLIMITED: u64 = u64::MAX;
+
+    fn unlimited() -> Self {
+        Self { used: AtomicU64::new(0), limit: AtomicU64::new(Self::UNLIMITED) }
+    }
+
+    /// Takes `amount`, or fails with `ENOSPC`.
+    #[inline]
+    pub fn take(&self, amount: u64) -> Result<()> {
+        let limit = self.limit.load(Relaxed);
+        let taken = |used: u64| Some(used + amount).filter(|&total| total <= limit);
+        self.used.fetch_update(Relaxed, Relaxed, taken).map(drop).map_err(|_| ENOSPC)
+    }
+
+    /// Changes a holder's share, even past the limit.
+    #[inline]
+    pub fn adjust(&self, from: u64, to: u64) {
+        self.used.fetch_add(to.wrapping_sub(from), Relaxed);
+    }
+
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    pub fn free(&self) -> u64 {
+        self.limit.load(Relaxed).saturating_sub(self.used())
+    }
+
+    pub fn limit(&self) -> Option<u64> {
+        Some(self.limit.load(Relaxed)).filter(|&limit| limit != Self::UNLIMITED)
+    }
+
+    pub fn set_limit(&self, limit: u64) {
+        self.limit.store(limit, Relaxed);
+    }
+
+    /// The total and the free part as `statfs` gives them: zeros if there is no limit.
+    fn report(&self) -> (u64, u64) {
+        self.limit().map_or((0, 0), |limit| (limit, self.free()))
+    }
+}
+
+/// An instance, which each of its inodes keeps alive.
+pub struct FileSystem {
+    pub kind: Type,
+    pub device: u32,
+    pub pages: Quota,
+    pub files: Quota,
+    next_inode: AtomicU64,
+}
+
+impl FileSystem {
+    /// An empty one without limits.
+    pub fn new(kind: Type, device: u32) -> Result<Arc<Self>> {
+        let (pages, files) = (Quota::unlimited(), Quota::unlimited());
+        try_arc(Self { kind, device, pages, files, next_inode: AtomicU64::new(1) })
+    }
+
+    /// Allows it half of the machine's memory, and a number of files that fits this service's heap.
+    pub fn limit_by_default(&self, memory_pages: u64) {
+        const MOST_FILES: u64 = 400_000;
+        self.pages.set_limit(memory_pages / 2);
+        self.files.set_limit(memory_pages.min(MOST_FILES));
+    }
+
+    #[inline]
+    pub fn number_an_inode(&self) -> u64 {
+        self.next_inode.fetch_add(1, Relaxed)
+    }
+
+    /// What `statfs` tells, for a mount with these `ST_*` flags.
+    pub fn volume(&self, flags: u32) -> Volume {
+        let ((blocks, free_blocks), (files, free_files)) = (self.pages.report(), self.files.report());
+        Volume { magic: self.kind.magic().into(), blocks, free_blocks, files, free_files, device: self.device, flags }
+    }
+}

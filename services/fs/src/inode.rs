@@ -1,0 +1,173 @@
+//! A file apart from its names: its attributes and what it holds.
+
+use crate::data::{contents::Contents, locks::FileLocks, pipe::Pipe};
+use crate::file_system::FileSystem;
+use alloc::{boxed::Box, vec::Vec};
+use core::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use linux_raw_sys::general::{MS_NOATIME, MS_RDONLY, MS_RELATIME, S_IFDIR, S_IFIFO, S_IFMT, S_IFREG};
+use tessera_api::{GeneratedNode, Metadata, Timestamp, errno::ETXTBSY};
+use tessera_sdk::fallible::{Arc, try_arc, try_box};
+use tessera_sdk::{Result, sync::Mutex, time};
+
+/// What each entry of a directory, `.` and `..` too, adds to its size.
+pub const ENTRY_SIZE: u64 = 20;
+
+/// The time of day.
+#[inline]
+pub fn now() -> Timestamp {
+    const SECOND: u64 = 1_000_000_000;
+    let wall = time::wall();
+    Timestamp { seconds: (wall / SECOND) as i64, nanoseconds: (wall % SECOND) as i64 }
+}
+
+/// What a file holds. A directory's entries are in the tree.
+pub enum Body {
+    Nothing,
+    File(Mutex<Contents>),
+    Link(Vec<u8>),
+    Pipe(Box<Pipe>),
+    Generated(GeneratedNode),
+}
+
+impl Body {
+    /// What a new file of the kind in `mode` holds.
+    #[inline]
+    pub fn empty(mode: u32) -> Result<Self> {
+        Ok(match mode & S_IFMT {
+            S_IFREG => Self::File(Mutex::default()),
+            S_IFIFO => Self::Pipe(try_box(Pipe::default())?),
+            _ => Self::Nothing,
+        })
+    }
+}
+
+/// The attributes that a new file's maker chooses.
+#[derive(Clone, Copy, Default)]
+pub struct Template {
+    pub mode: u32,
+    pub user: u32,
+    pub group: u32,
+    pub special: u32,
+}
+
+/// A use of a regular file that excludes the other: no one writes a program that is running.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Claim {
+    Write = 1,
+    Execute = -1,
+}
+
+/// A file. Its entries and open descriptions keep it alive.
+pub struct Inode {
+    pub number: u64,
+    /// The `S_IFMT` bits of the mode.
+    pub kind: u32,
+    /// The sum of the [`Claim`]s on it.
+    claims: AtomicI32,
+    /// Set while it has never had a name, yet may be given one.
+    pub awaits_name: AtomicBool,
+    pub attributes: Mutex<Metadata>,
+    pub body: Body,
+    pub locks: FileLocks,
+    pub file_system: Arc<FileSystem>,
+}
+
+impl Inode {
+    /// A file that counts one name.
+    #[inline(always)]
+    pub fn new(file_system: &Arc<FileSystem>, template: Template, body: Body, now: Timestamp) -> Result<Arc<Self>> {
+        let Template { mode, user, group, special } = template;
+        let kind = mode & S_IFMT;
+        let number = if let Body::Generated(node) = &body { node.id } else { file_system.number_an_inode() };
+        let size = match &body {
+            Body::Link(target) => target.len() as u64,
+            Body::Nothing if kind == S_IFDIR => 2 * ENTRY_SIZE,
+            _ => 0,
+        };
+        file_system.files.take(1)?;
+        try_arc(Self {
+            number,
+            kind,
+            claims: AtomicI32::new(0),
+            awaits_name: AtomicBool::new(false),
+            attributes: Mutex::new(Metadata {
+                inode: number,
+                size,
+                blocks: 0,
+                device: file_system.device,
+                special,
+                mode,
+                links: if kind == S_IFDIR { 2 } else { 1 },
+                user,
+                group,
+                accessed: now,
+                modified: now,
+                changed: now,
+            }),
+            body,
+            locks: FileLocks::default(),
+            file_system: file_system.clone(),
+        })
+    }
+
+    #[inline]
+    pub fn metadata(&self) -> Metadata {
+        *self.attributes.lock()
+    }
+
+    #[inline]
+    pub fn is_generated(&self) -> bool {
+        matches!(self.body, Body::Generated(_))
+    }
+
+    /// Takes a claim, or fails with `ETXTBSY` if there is one of the other kind.
+    #[inline]
+    pub fn claim(&self, claim: Claim) -> Result<()> {
+        let added = |sum: i32| (sum * claim as i32 >= 0).then_some(sum + claim as i32);
+        self.claims.fetch_update(Relaxed, Relaxed, added).map(drop).map_err(|_| ETXTBSY)
+    }
+
+    #[inline]
+    pub fn drop_claim(&self, claim: Claim) {
+        self.claims.fetch_sub(claim as i32, Relaxed);
+    }
+
+    /// Records that one of its names is gone.
+    #[inline]
+    pub fn note_unlinked(&self, now: Timestamp) {
+        let mut attributes = self.attributes.lock();
+        attributes.links = if self.kind == S_IFDIR { 0 } else { attributes.links - 1 };
+        attributes.changed = now;
+    }
+
+    /// Records a change of contents.
+    pub fn note_modified(&self) {
+        let (now, mut attributes) = (now(), self.attributes.lock());
+        (attributes.modified, attributes.changed) = (now, now);
+    }
+
+    /// Records a read, as far as the `MS_*` flags of the mount ask for it.
+    pub fn note_read(&self, mount_flags: u32) {
+        const DAY: i64 = 24 * 60 * 60;
+        if mount_flags & (MS_NOATIME | MS_RDONLY) != 0 {
+            return;
+        }
+        let (now, mut attributes) = (now(), self.attributes.lock());
+        let Metadata { accessed, modified, changed, .. } = *attributes;
+        let not_read_since =
+            |time: Timestamp| (accessed.seconds, accessed.nanoseconds) <= (time.seconds, time.nanoseconds);
+        let stale = not_read_since(modified) || not_read_since(changed) || accessed.seconds <= now.seconds - DAY;
+        if stale || mount_flags & MS_RELATIME == 0 {
+            attributes.accessed = now;
+        }
+    }
+}
+
+impl Drop for Inode {
+    fn drop(&mut self) {
+        self.file_system.files.adjust(1, 0);
+        if let Body::File(contents) = &mut self.body {
+            self.file_system.pages.adjust(contents.get_mut().charged_pages(), 0);
+        }
+    }
+}

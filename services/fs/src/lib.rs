@@ -1,0 +1,96 @@
+//! The file service: one name space over tmpfs and generated trees, with pipes, devices and file locks.
+//!
+//! Names live in the [`tree`], under one lock, so a path walk counts no references and each of the [`ops`] is atomic.
+//! Bytes live in [`data`], which a transfer reaches from its handle without that lock.
+//!
+//! Lock order: a handle's slot; then the tree, a file's contents, a pipe or a file's locks; then an inode's attributes,
+//! the graph of lock waits, the random generator or the cache of credentials. No lock is held while calling another
+//! service, and the tree's is never held across a copy to or from a lease.
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod caller;
+mod data;
+mod file_system;
+mod files;
+mod generated;
+mod handles;
+mod inode;
+mod mapping;
+mod ops;
+mod standard;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use alloc::vec::Vec;
+use caller::CredentialCache;
+use data::{devices::Devices, locks::WaitGraph};
+use handles::HandleTable;
+use standard::Standard;
+use tessera_api::{Generated, Processes, readiness::Readiness};
+use tessera_sdk::{Result, Service, log, sync::Mutex, system};
+use tree::Tree;
+
+/// The services that this one calls.
+pub struct Needs {
+    /// Says what a credential id stands for.
+    pub processes: &'static dyn Processes,
+    /// Makes up the contents of `/proc`.
+    pub generated: &'static dyn Generated,
+}
+
+/// What the service must know of the machine.
+struct Machine {
+    pages: u64,
+    cpus: usize,
+    seed: Vec<u8>,
+}
+
+/// The service.
+pub struct FileService {
+    tree: Mutex<Tree>,
+    handles: HandleTable,
+    /// A pipe's handle is also the number of its slot here.
+    readiness: Readiness,
+    credentials: CredentialCache,
+    waits: WaitGraph,
+    devices: Devices,
+    standard: Standard,
+    generated: &'static dyn Generated,
+    memory_pages: u64,
+}
+
+impl FileService {
+    fn on(machine: &Machine, needs: Needs) -> Result<Self> {
+        let devices = Devices::new(&machine.seed)?;
+        let mut tree = Tree::new(devices.random_word());
+        let standard = Standard::build(&mut tree, machine)?;
+        Ok(Self {
+            tree: Mutex::new(tree),
+            handles: HandleTable::new()?,
+            readiness: Readiness::new()?,
+            credentials: CredentialCache::new(needs.processes),
+            waits: WaitGraph::default(),
+            devices,
+            standard,
+            generated: needs.generated,
+            memory_pages: machine.pages,
+        })
+    }
+}
+
+impl Service for FileService {
+    type Needs = Needs;
+
+    fn new(needs: Needs) -> Result<Self> {
+        let seed = system::seed()?;
+        if seed.is_empty() {
+            log::warn!("the machine supplied no random seed, so /dev/urandom and getrandom are predictable");
+        }
+        Self::on(&Machine { pages: system::statistics()?.total_frames, cpus: system::cpu_count(), seed }, needs)
+    }
+}

@@ -1,0 +1,171 @@
+//! The [`Stream`] interface: from a handle to the file, pipe or device that moves the bytes.
+
+use crate::FileService;
+use crate::data::{devices::Device, pipe::Pipe};
+use crate::handles::{Description, Slot, Target, shortcut};
+use crate::inode::Body;
+use linux_raw_sys::general::{O_APPEND, S_IFDIR, SEEK_CUR, SEEK_DATA, SEEK_END, SEEK_HOLE, SEEK_MAX, SEEK_SET};
+use linux_raw_sys::ioctl::FIONREAD;
+use tessera_api::errno::{EBADF, EINVAL, EISDIR, ENOTTY, ESPIPE};
+use tessera_api::{CURRENT_POSITION, CredentialId, Handle, Stream, Transfer};
+use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token};
+
+impl Description {
+    /// The pipe, for a transfer at `offset`.
+    #[inline(always)]
+    fn pipe(&self, offset: u64) -> Result<&Pipe> {
+        match &self.inode.body {
+            Body::Pipe(pipe) if offset == CURRENT_POSITION => Ok(pipe),
+            _ => Err(ESPIPE),
+        }
+    }
+
+    /// `lseek`.
+    pub fn seek(&mut self, offset: i64, whence: u32) -> Result<u64> {
+        let from = |base: u64| (base as i64).checked_add(offset).and_then(|sum| sum.try_into().ok()).ok_or(EINVAL);
+        self.position = match (&self.target, whence) {
+            _ if whence > SEEK_MAX => return Err(EINVAL),
+            (Target::Pipe { .. } | Target::Terminal, _) => return Err(ESPIPE),
+            (Target::Device(_), _) => 0,
+            (_, SEEK_SET) => from(0)?,
+            (_, SEEK_CUR) => from(self.position)?,
+            (Target::File, SEEK_END) => from(self.inode.attributes.lock().size)?,
+            (Target::File, SEEK_DATA | SEEK_HOLE) => self.inode.find_extent(offset as u64, whence == SEEK_DATA)?,
+            _ => return Err(EINVAL),
+        };
+        Ok(self.position)
+    }
+}
+
+/// The short ways for small transfers. They are out of line, so that the shortest need no stack frame.
+impl FileService {
+    #[inline(never)]
+    fn read_small_of_pipe(&self, slot: &Slot, offset: u64, into: &mut [u8]) -> Result<usize> {
+        slot.description.lock().as_ref().ok_or(EBADF)?.pipe(offset)?.read(&self.readiness, into.into())
+    }
+
+    #[inline(never)]
+    fn write_small_to_pipe(&self, slot: &Slot, offset: u64, from: &[u8]) -> Result<usize> {
+        slot.description.lock().as_ref().ok_or(EBADF)?.pipe(offset)?.write(&self.readiness, from.into())
+    }
+
+    #[inline(never)]
+    fn read_small_of_any(&self, handle: Handle, offset: u64, into: &mut [u8]) -> Result<usize> {
+        self.read(Transfer { handle, ..Transfer::default() }, offset, into.into())
+    }
+
+    #[inline(never)]
+    fn write_small_to_any(&self, transfer: Transfer, offset: u64, from: &[u8]) -> Result<usize> {
+        self.write(transfer, offset, from.into())
+    }
+}
+
+impl Stream for FileService {
+    fn readiness(&self) -> Result<Shared<Token>> {
+        Ok(self.readiness.shared())
+    }
+
+    fn read(&self, transfer: Transfer, offset: u64, into: LeaseMut<'_>) -> Result<usize> {
+        let mut slot = self.handles.lock(transfer.handle)?;
+        let description = slot.as_mut().ok_or(EBADF)?;
+        match description.target {
+            Target::File => {
+                let count = description.inode.read(description.start_of(offset, into.len())?, into)?;
+                if offset == CURRENT_POSITION {
+                    description.position += count as u64;
+                }
+                description.inode.note_read(description.mount_flags);
+                Ok(count)
+            }
+            Target::Pipe { .. } => description.pipe(offset)?.read(&self.readiness, into),
+            Target::Device(device) => {
+                drop(slot);
+                self.devices.read(device, into)
+            }
+            Target::Path | Target::Terminal => Err(EBADF),
+            Target::Generated(_) if description.inode.kind != S_IFDIR => {
+                drop(slot);
+                self.read_generated(transfer.handle, offset, into)
+            }
+            Target::Directory | Target::Generated(_) => Err(EISDIR),
+        }
+    }
+
+    fn write(&self, transfer: Transfer, offset: u64, from: Lease<'_>) -> Result<usize> {
+        let mut slot = self.handles.lock(transfer.handle)?;
+        let description = slot.as_mut().ok_or(EBADF)?;
+        match description.target {
+            Target::File if description.writable => {
+                let start = description.start_of(offset, from.len())?;
+                if from.is_empty() {
+                    return Ok(0);
+                }
+                let written = description.inode.write((transfer.flags & O_APPEND == 0).then_some(start), from)?;
+                if offset == CURRENT_POSITION {
+                    description.position = written.bytes.end;
+                }
+                if written.set_id && transfer.credential != CredentialId::ROOT {
+                    // No one can run the file before its bits are gone, since it is open for writing.
+                    let inode = description.inode.clone();
+                    drop(slot);
+                    self.credentials.caller(transfer.credential)?.taint(&inode);
+                }
+                Ok((written.bytes.end - written.bytes.start) as usize)
+            }
+            Target::Pipe { named } => {
+                let count = description.pipe(offset)?.write(&self.readiness, from)?;
+                if named && count != 0 {
+                    description.inode.note_modified();
+                }
+                Ok(count)
+            }
+            Target::Device(device) => {
+                drop(slot);
+                self.devices.write(device, from)
+            }
+            _ => Err(EBADF),
+        }
+    }
+
+    #[inline]
+    fn read_small(&self, transfer: Transfer, offset: u64, into: &mut [u8]) -> Result<usize> {
+        let slot = self.handles.slot(transfer.handle)?;
+        match (slot.shortcut(), into) {
+            (shortcut::ZERO, [byte]) => {
+                *byte = 0;
+                Ok(1)
+            }
+            (shortcut::ZERO, into) => {
+                into.fill(0);
+                Ok(into.len())
+            }
+            (shortcut::PIPE, into) => self.read_small_of_pipe(slot, offset, into),
+            (_, into) => self.read_small_of_any(transfer.handle, offset, into),
+        }
+    }
+
+    #[inline]
+    fn write_small(&self, transfer: Transfer, offset: u64, from: &[u8]) -> Result<usize> {
+        let slot = self.handles.slot(transfer.handle)?;
+        match slot.shortcut() {
+            shortcut::NULL => Ok(from.len()),
+            shortcut::PIPE => self.write_small_to_pipe(slot, offset, from),
+            _ => self.write_small_to_any(transfer, offset, from),
+        }
+    }
+
+    fn control(&self, transfer: Transfer, request: u32, _: u64, _: Lease<'_>, mut into: LeaseMut<'_>) -> Result<u64> {
+        let unread = self.handles.with(transfer.handle, |description| match (request, &description.target) {
+            (FIONREAD, Target::Pipe { .. }) => Ok(description.pipe(CURRENT_POSITION)?.unread() as u64),
+            (FIONREAD, Target::File) => Ok(description.inode.metadata().size.wrapping_sub(description.position)),
+            (_, Target::Device(Device::Random)) => Err(EINVAL),
+            _ => Err(ENOTTY),
+        })?;
+        into.write(0, &(unread as i32).to_ne_bytes()).map(|()| 0)
+    }
+
+    #[inline]
+    fn close(&self, handle: Handle) -> Result<()> {
+        self.let_go(handle)
+    }
+}

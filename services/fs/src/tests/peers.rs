@@ -1,0 +1,117 @@
+//! A stand-in for `proc`.
+
+use super::*;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::OnceLock;
+use tessera_sdk::{Lease, LeaseMut};
+
+/// The supplementary group of every user.
+pub const STAFF: u32 = 50;
+/// The credentials of user 1000 while running a program that is set-user-id root.
+pub const ELEVATED: u32 = 9000;
+
+/// Its tree has `self` → `7`; `7/count`, which says how often it was made; `7/large`; and `7/fd`, a direct link.
+#[derive(Default)]
+pub struct FakeProc {
+    pub files: OnceLock<&'static FileService>,
+    pub descriptor: AtomicU32,
+    pub credential_calls: AtomicU32,
+    made: AtomicU32,
+}
+
+/// Each node's directory, name and mode. Its id is two more than its index.
+const NODES: [(u64, &str, u32); 5] = [
+    (GENERATED_ROOT, "self", S_IFLNK | 0o777),
+    (GENERATED_ROOT, "7", S_IFDIR | 0o555),
+    (3, "count", S_IFREG | 0o444),
+    (3, "large", S_IFREG | 0o400),
+    (3, "fd", S_IFLNK | 0o777),
+];
+
+fn children(directory: u64) -> impl Iterator<Item = (&'static str, GeneratedNode)> {
+    let node = |id, name, mode| GeneratedNode { id, mode, direct: u32::from(name == "fd"), ..Default::default() };
+    (2..).zip(NODES).filter(move |(_, row)| row.0 == directory).map(move |(id, row)| (row.1, node(id, row.1, row.2)))
+}
+
+impl Generated for FakeProc {
+    fn look_up(&self, _: Viewer, directory: u64, name: &[u8]) -> Result<GeneratedNode> {
+        children(directory).find(|child| child.0.as_bytes() == name).map(|child| child.1).ok_or(ENOENT)
+    }
+
+    fn entry(&self, _: Viewer, directory: u64, position: u64) -> Result<GeneratedEntry> {
+        let (name, node) = children(directory).nth(position as usize).ok_or(ENOENT)?;
+        let mut entry = GeneratedEntry { node, next: position + 1, name: [0; 32] };
+        entry.name[..name.len()].copy_from_slice(name.as_bytes());
+        Ok(entry)
+    }
+
+    fn contents(&self, viewer: Viewer, node: u64, mut into: LeaseMut<'_>) -> Result<usize> {
+        // Like the real one it calls back, which would hang if the tree were locked.
+        self.files.get().unwrap().mount_table((&mut [0; 16][..]).into())?;
+        let text = match NODES[node as usize - 2].1 {
+            "self" => viewer.process.0.to_string(),
+            "count" => format!("made {}", self.made.fetch_add(1, Relaxed) + 1),
+            "large" => "x".repeat(10_000),
+            _ => "elsewhere".into(),
+        };
+        into.write(0, &text.as_bytes()[..text.len().min(into.len())]).map(|()| text.len())
+    }
+
+    fn follow(&self, _: Viewer, _: u64) -> Result<LinkTarget> {
+        Ok(LinkTarget { handle: Handle(self.descriptor.load(Relaxed)), context: ContextId::INITIAL })
+    }
+
+    fn publish(&self, _: &[u8], _: &[u8]) -> Result<()> {
+        Err(ENOSYS)
+    }
+}
+
+macro_rules! refused {
+    ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
+        $(fn $name(&self, $(_: $argument),*) -> Result<$result> { Err(ENOSYS) })*
+    };
+}
+
+impl Processes for FakeProc {
+    fn credentials(&self, id: CredentialId) -> Result<Credentials> {
+        self.credential_calls.fetch_add(1, Relaxed);
+        let ids = |real, others| Ids { real, effective: others, saved: others, files: others };
+        let (user, group) = if id.0 == ELEVATED { (ids(1000, 0), 1000) } else { (ids(id.0, id.0), id.0) };
+        Ok(Credentials { id, user, group: ids(group, group) })
+    }
+
+    fn groups(&self, _: CredentialId, mut into: LeaseMut<'_>) -> Result<usize> {
+        into.write(0, &STAFF.to_ne_bytes()[..into.len().min(4)]).map(|()| 1)
+    }
+
+    refused! {
+        identities() -> tessera_sdk::Shared<tessera_sdk::Token>;
+        create(Pid, CredentialId, u64) -> Pid;
+        abandon(Pid) -> ();
+        create_thread(Pid) -> Pid;
+        end_thread(Pid) -> ();
+        exec(Pid, CredentialId, Executable, &[u8]) -> Credentials;
+        exit(Pid, u32, bool, Usage) -> ();
+        stop(Pid, u32) -> ();
+        wait(Pid, i32, u32) -> ChildEvent;
+        children_usage(Pid) -> Usage;
+        kill(Pid, CredentialId, i32, SignalInfo) -> ();
+        may_signal(Pid, CredentialId, Pid, u32) -> Pid;
+        signal_group(Pid, u32) -> ();
+        set_group(Pid, Pid, Pid) -> ();
+        create_session(Pid) -> Pid;
+        job(Pid) -> Job;
+        session_of_group(Pid) -> Pid;
+        set_terminal(Pid, u32, Pid) -> ();
+        leave_terminal(Pid) -> ();
+        set_ids(Pid, CredentialId, bool, u32, [u32; 3]) -> Credentials;
+        set_groups(Pid, CredentialId, Lease<'_>) -> Credentials;
+        limits(CredentialId, Pid) -> [Limit; LIMIT_COUNT];
+        set_limit(CredentialId, Pid, u32, Limit) -> Limit;
+        set_name(Pid, &[u8]) -> ();
+        name(Pid) -> [u8; 16];
+        host_name(bool, &mut [u8]) -> usize;
+        set_host_name(CredentialId, bool, &[u8]) -> ();
+        count() -> u32;
+    }
+}
