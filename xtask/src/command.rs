@@ -2,7 +2,9 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
@@ -57,4 +59,10 @@ pub fn bind_to_this_thread(command: &mut Command) -> &mut Command {
     };
     // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(bind) }
+}
+
+/// The path of this command, which stays good if Cargo replaces the file while it runs.
+pub fn this_program() -> Result<PathBuf> {
+    static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
+    PATH.get_or_init(|| std::env::current_exe().ok()).clone().context("cannot find this command's own file")
 }

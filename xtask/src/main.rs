@@ -1,9 +1,12 @@
 //! The `tessera` command: sets up, builds, boots, tests and measures the system.
 
 mod arch;
+mod bench;
 mod build;
 mod cache;
+mod check;
 mod command;
+mod doctor;
 mod mechanism;
 mod profile;
 mod progress;
@@ -30,6 +33,12 @@ const TOOL_FAILED: u8 = 125;
 enum Subcommand {
     /// Set up, build and boot; then run a program, or an interactive shell
     Run(run::Options),
+    /// Run the lints, the host tests and the guest tests
+    Test(check::Options),
+    /// Measure Tessera beside Linux
+    Bench(bench::Options),
+    /// Say what is present, what is missing and how to get it
+    Doctor,
     /// Run a Cargo subcommand for a bare-metal target
     #[command(hide = true)]
     Cargo {
@@ -84,6 +93,9 @@ fn main() -> ExitCode {
 fn dispatch(subcommand: Subcommand) -> Result<u8> {
     match subcommand {
         Subcommand::Run(options) => run::run(&options),
+        Subcommand::Test(options) => check::run(&options),
+        Subcommand::Bench(options) => bench::run(&options),
+        Subcommand::Doctor => doctor::run(),
         Subcommand::Cargo { arch, subcommand, arguments } => {
             hand_over(toolchain::cargo(arch, &subcommand)?.args(arguments))
         }

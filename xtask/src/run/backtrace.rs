@@ -26,14 +26,12 @@ impl Symbolizer {
         }
     }
 
-    fn functions(&mut self, image: &str, return_address: u64) -> Option<Vec<String>> {
+    fn functions(&mut self, image: &str, address: u64) -> Option<Vec<String>> {
         let (symbols, loader) = self.images.iter_mut().find(|(symbols, _)| symbols.name == image)?;
         if loader.is_none() {
             *loader = Loader::new(&symbols.elf).ok();
         }
         let loader = loader.as_ref()?;
-        // What follows a call that never returns may belong to another function.
-        let address = return_address.saturating_sub(1);
         let mut frames = loader.find_frames(address).ok()?;
         let mut functions = Vec::new();
         while let Ok(Some(frame)) = frames.next() {
@@ -72,7 +70,7 @@ mod tests {
         let bytes = std::fs::read(&elf).unwrap();
         let file = object::File::parse(&*bytes).unwrap();
         let symbol = file.symbols().find(|symbol| symbol.name().is_ok_and(|name| name.contains("11parse_frame")));
-        let frame = format!("  at files+{:#x}", symbol.unwrap().address() + 1);
+        let frame = format!("  at files+{:#x}", symbol.unwrap().address());
 
         let mut symbolizer = Symbolizer::new(vec![Symbols { name: "files".into(), elf, base: 0x1000 }]);
         let explained = symbolizer.explain(&frame).join("\n");

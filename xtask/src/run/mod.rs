@@ -54,8 +54,11 @@ pub fn run(options: &Options) -> Result<u8> {
     let kernel = Kernel::prepare(&machine, options)?;
     let agent = agent::build(machine.arch)?;
     let mut qemu = setup::qemu::command(machine.arch)?;
+    if options.prepare_only {
+        return Ok(0);
+    }
 
-    let streams = Streams::inspect(options.tty);
+    let streams = Streams::inspect(options.terminal());
     let Streams { on_terminal, no_input } = streams;
     let settings =
         Settings { on_terminal, no_input, window: terminal::window_size(), keep_tmp: tree.has_files_in("/tmp") };

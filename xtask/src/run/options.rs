@@ -57,7 +57,13 @@ pub struct Options {
     pub gdb: bool,
     /// Put all three of the program's streams on a terminal, even if the command's own are not
     #[arg(long)]
-    pub tty: bool,
+    tty: bool,
+    /// Put none of the program's streams on a terminal, even if the command's own are
+    #[arg(long, conflicts_with = "tty")]
+    no_tty: bool,
+    /// Fetch and build what the run needs, and stop there
+    #[arg(long, hide = true)]
+    pub prepare_only: bool,
     /// Append to the kernel's command line
     #[arg(long, hide = true, value_name = "TEXT")]
     pub boot_arg: Vec<String>,
@@ -101,6 +107,11 @@ impl Options {
             _ => Clock::Wall,
         };
         Ok(Machine { arch, cpus: self.cpus, mebibytes: self.mem, clock, gic: self.gic.unwrap_or(3), el2: self.el2 })
+    }
+
+    /// Whether the program's streams are to be on a terminal, if the user has said.
+    pub fn terminal(&self) -> Option<bool> {
+        (self.tty || self.no_tty).then_some(self.tty)
     }
 
     /// The host's path and the guest's for each `--add`.

@@ -20,18 +20,18 @@ pub struct Streams {
 }
 
 impl Streams {
-    /// Looks at the command's streams. With `force_terminal`, the program gets a terminal whatever they are.
-    pub fn inspect(force_terminal: bool) -> Self {
+    /// Looks at the command's streams. With `forced`, the program gets a terminal, or does not, whatever they are.
+    pub fn inspect(forced: Option<bool>) -> Self {
         // A background job that read its terminal or changed its modes would be stopped.
         let in_background = termios::tcgetpgrp(stdin()).is_ok_and(|group| group != rustix::process::getpgrp());
         let on_terminal = [stdin().is_terminal() && !in_background, stdout().is_terminal(), stderr().is_terminal()];
-        let on_terminal = on_terminal.map(|is_terminal| is_terminal || force_terminal);
+        let on_terminal = on_terminal.map(|is_terminal| forced.unwrap_or(is_terminal));
         Self { on_terminal, no_input: in_background || input_is_null() }
     }
 
     /// Whether someone types the input at a terminal of the host's.
     pub fn has_keyboard(self) -> bool {
-        !self.no_input && stdin().is_terminal()
+        self.on_terminal[0] && !self.no_input && stdin().is_terminal()
     }
 
     /// Where the bytes of `stream` go.
