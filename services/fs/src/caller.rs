@@ -76,10 +76,14 @@ impl Caller {
     }
 
     /// `EACCES` unless they [may](Self::may).
-    #[inline]
+    #[inline(always)]
     pub fn require(&self, inode: &Inode, wanted: u32) -> Result<()> {
-        let overridden = self.is_privileged() && wanted & X_OK == 0;
-        if overridden || self.may(&inode.attributes.lock(), wanted) { Ok(()) } else { Err(EACCES) }
+        if self.is_privileged() && wanted & X_OK == 0 { Ok(()) } else { self.require_by_mode(inode, wanted) }
+    }
+
+    #[inline(never)]
+    fn require_by_mode(&self, inode: &Inode, wanted: u32) -> Result<()> {
+        if self.may(&inode.attributes.lock(), wanted) { Ok(()) } else { Err(EACCES) }
     }
 
     /// The mode without the set-id bits that a file loses when they change its owner or contents.

@@ -35,11 +35,7 @@ impl Files for FileService {
 
     fn status(&self, origin: Origin, path: &[u8], flags: u32) -> Result<Metadata> {
         require_known(flags, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE)?;
-        let mut metadata = Metadata::default();
-        self.walk(origin, |walk| {
-            walk.find(origin.at, path, flags).map(|place| metadata = walk.inode(place).metadata())
-        })?;
-        Ok(metadata)
+        self.walk(origin, |walk| walk.find_in_line(origin.at, path, flags).map(|place| walk.inode(place).metadata()))
     }
 
     #[inline]

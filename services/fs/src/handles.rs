@@ -142,7 +142,7 @@ impl HandleTable {
     }
 
     /// Numbers a handle for a place. Fill its slot, or remove it from the tree again.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&self, tree: &mut Tree, place: Place, writes: bool) -> Result<(Handle, &Slot)> {
         // The tree's lock keeps two threads from making a chunk at once, so neither spins.
         let index = tree.next_handle().0 as usize;

@@ -61,8 +61,9 @@ impl State {
     fn tell(&self, ends: &[End], readiness: &Readiness) {
         let readable = if self.bytes.len() != 0 { READABLE } else { 0 };
         let events = readable | if self.room() >= ATOMIC { WRITABLE } else { 0 } | self.broken;
-        for end in ends {
-            readiness.publish(end.handle.0, events & end.mask);
+        match ends {
+            [only] => readiness.publish(only.handle.0, events & only.mask),
+            _ => ends.iter().for_each(|end| readiness.publish(end.handle.0, events & end.mask)),
         }
     }
 

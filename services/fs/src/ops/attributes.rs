@@ -30,7 +30,7 @@ impl Walk<'_> {
     }
 
     /// Checks `R_OK`, `W_OK` and `X_OK` against the file and its mount.
-    #[inline]
+    #[inline(always)]
     pub fn require_access(&self, place: Place, wanted: u32) -> Result<()> {
         let (inode, mount) = (self.inode(place), &self.tree[place.mount]);
         if wanted & X_OK != 0 && inode.kind == S_IFREG && mount.flags & MS_NOEXEC != 0 {

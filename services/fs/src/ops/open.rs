@@ -64,6 +64,7 @@ struct Reserved<'a> {
 
 impl Walk<'_> {
     /// Finds the file for `O_CREAT`, or makes it. Says whether it is new.
+    #[inline(never)]
     fn find_or_create(&mut self, at: Handle, path: &[u8], flags: Flags, mode: u32) -> Result<(Place, bool)> {
         let (mut links, mut text) = (LinkCount::default(), None);
         let mut last = self.find_last(at, path, &mut links)?;
@@ -99,7 +100,7 @@ impl Walk<'_> {
     }
 
     /// Checks that a file which was not just made may be opened.
-    #[inline]
+    #[inline(always)]
     fn may_open(&self, place: Place, flags: Flags) -> Result<()> {
         let (inode, wanted) = (self.inode(place), flags.permissions());
         match inode.kind {
@@ -148,7 +149,7 @@ impl FileService {
         let reserved = self.walk_as(&caller, origin, |walk| {
             let (mut place, mut is_new) = match flags.has(O_CREAT) {
                 true => walk.find_or_create(origin.at, path, flags, mode)?,
-                false => (walk.find(origin.at, path, following)?, false),
+                false => (walk.find_in_line(origin.at, path, following)?, false),
             };
             if flags.has(__O_TMPFILE) {
                 (place, is_new) = (walk.make_temporary(place, flags, mode)?, true);
@@ -200,6 +201,7 @@ impl FileService {
     }
 
     /// Opens anything but a regular file of a tmpfs.
+    #[inline(never)]
     fn open_special(&self, inode: &Inode, flags: Flags, viewer: Viewer, opened: &mut Opened) -> Result<Target> {
         match &inode.body {
             _ if flags.has(O_DIRECT) => Err(EINVAL),

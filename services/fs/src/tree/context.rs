@@ -53,7 +53,7 @@ impl Tree {
         Handle(self.open.next_index())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add_handle(&mut self, place: Place, writes: bool) -> Result<Handle> {
         let handle = self.open.try_insert(OpenPlace { place, writes })?;
         self.pin(place);

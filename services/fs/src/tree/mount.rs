@@ -107,7 +107,7 @@ impl Tree {
     }
 
     /// Keeps a place valid while the tree is unlocked.
-    #[inline]
+    #[inline(always)]
     pub fn pin(&mut self, place: Place) {
         self[place.entry].references += 1;
         self[place.mount].references += 1;

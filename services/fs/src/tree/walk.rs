@@ -89,7 +89,14 @@ impl Walk<'_> {
     }
 
     /// The place that a path names, by `AT_SYMLINK_NOFOLLOW` and `AT_EMPTY_PATH`.
+    #[inline(never)]
     pub fn find(&self, at: Handle, path: &[u8], flags: u32) -> Result<Place> {
+        self.find_in_line(at, path, flags)
+    }
+
+    /// [`find`](Self::find) without the call, for `stat` and `open`, which are most of all walks.
+    #[inline(always)]
+    pub fn find_in_line(&self, at: Handle, path: &[u8], flags: u32) -> Result<Place> {
         if path.is_empty() && flags & AT_EMPTY_PATH != 0 {
             return self.tree.start(self.context, at);
         }
