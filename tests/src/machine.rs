@@ -9,7 +9,7 @@ use libtest_mimic::Trial;
 use crate::process::tessera;
 
 /// Ends a guest that hangs. No test comes near it.
-const TIMEOUT_SECONDS: u32 = 600;
+const TIMEOUT_SECONDS: u32 = 240;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Arch {

@@ -33,7 +33,7 @@ codegen-units = 1
 panic = "abort"
 overflow-checks = false
 incremental = false
-debug = "line-tables-only"
+debug = "limited"
 "#;
 
 /// The linked file, with symbols and line tables.

@@ -21,6 +21,7 @@ const KERNEL_BINDINGS: &str = "
 tessera_sdk::backend!(tessera_core::backend);
 tessera_core::kernel_image!(enter);
 
+#[allow(dead_code, reason = "a profile may have nothing outside the kernel image")]
 struct Direct;
 
 impl Gate for Direct {

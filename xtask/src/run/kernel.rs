@@ -55,7 +55,7 @@ impl Kernel {
 
     fn tessera(machine: &Machine, options: &Options) -> Result<Self> {
         let system = build::system(&request(machine, options))?;
-        let mut arguments = Vec::new();
+        let mut arguments = vec![format!("clock={}", machine.date()?)];
         arguments.extend(options.strace.then(|| "strace".to_owned()));
         if options.mechanism != Mechanism::Auto {
             arguments.push(format!("mechanism={}", options.mechanism.name()));

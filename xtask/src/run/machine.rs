@@ -1,6 +1,7 @@
 //! The emulated machine, as arguments for QEMU. Both kernels get the same one.
 
 use std::process::Command;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Result, bail};
 
@@ -12,6 +13,9 @@ pub const INSTRUCTION_SHIFT: u32 = 3;
 /// What makes Linux as fast as it can be, and the same from run to run.
 const LINUX_WHEN_MEASURED: &str = "mitigations=off randomize_kstack_offset=off init_on_alloc=0 hardened_usercopy=off \
                                    lsm=capability audit=0 cgroup_disable=memory nokaslr norandmaps";
+
+/// The date at which the benchmarks' machine starts, as QEMU takes it and in seconds since 1970.
+const DATE_WHEN_MEASURED: (&str, u64) = ("2026-01-01", 1_767_225_600);
 
 /// A kind of machine.
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -76,11 +80,16 @@ impl Machine {
             }
         };
         if self.clock != Clock::Wall {
-            qemu.args(["-seed", "1", "-rtc", "base=2026-01-01,clock=vm"]);
+            qemu.args(["-seed", "1", "-rtc", &format!("base={},clock=vm", DATE_WHEN_MEASURED.0)]);
         }
         if self.clock == Clock::Instructions {
             qemu.args(["-icount", &format!("shift={INSTRUCTION_SHIFT},sleep=off")]);
         }
+    }
+
+    /// What the machine's real-time clock says at the start, in seconds since 1970.
+    pub fn date(&self) -> Result<u64> {
+        Ok(if self.clock == Clock::Wall { UNIX_EPOCH.elapsed()?.as_secs() } else { DATE_WHEN_MEASURED.1 })
     }
 
     /// Linux's command line on this machine. A panic resets the machine, which ends QEMU.
