@@ -18,6 +18,7 @@ pub const NEEDS_ENTRY_STACKS: bool = false;
 const CORE: Fence = Fence { start: WINDOW, size: WINDOW.wrapping_neg() };
 /// EL1 on the stack pointer of EL0, with nothing masked.
 const EL1_THREAD: u64 = 0b0100;
+const DEBUG_MASKED: u64 = 1 << 9;
 
 pub use watchpoint::is_present as mechanism_is_present;
 
@@ -72,8 +73,11 @@ impl Gate {
 
     /// The gate of the IC1 domain in a slot. Unless `armed`, it leaves all memory open.
     pub fn ic1(entry: usize, slot: usize, armed: bool) -> Self {
-        let (watch, open) = if armed { (CORE.control(), kernel_base(slot)) } else { (0, 0) };
-        Self { state: EL1_THREAD, watch, open, ..Self::ic2(entry) }
+        if armed {
+            Self { state: EL1_THREAD, watch: CORE.control(), open: kernel_base(slot), ..Self::ic2(entry) }
+        } else {
+            Self { state: EL1_THREAD | DEBUG_MASKED, ..Self::ic2(entry) }
+        }
     }
 
     /// Readies this CPU before a thread goes into the domain, or back into it. The fences between domains stay where
