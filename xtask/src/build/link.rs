@@ -21,7 +21,8 @@ const KERNEL_BINDINGS: &str = "
 tessera_sdk::backend!(tessera_core::backend);
 tessera_core::kernel_image!(enter);
 
-#[allow(dead_code, reason = "a profile may have nothing outside the kernel image")]
+// A profile may have nothing outside the kernel image.
+#[allow(dead_code)]
 struct Direct;
 
 impl Gate for Direct {
