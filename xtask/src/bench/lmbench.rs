@@ -29,10 +29,7 @@ pub fn measure(arch: Arch, options: &Options) -> Result<Report> {
     }
 
     let boots = kernels.repeat(if options.wall { WALL_ROUNDS } else { 1 });
-    progress::say(
-        "Measuring",
-        format_args!("LMBench on {arch}: {} commands, {} boots", suite.benchmarks.len(), boots.len()),
-    );
+    progress::say("Measuring", format_args!("LMBench on {arch}"));
     let bar = progress::bar("Measuring", (boots.len() * suite.benchmarks.len()) as u64);
     let boot = |&kernel: &Kernel| boot(&guest(kernel), &suite, &bar);
     let results: Vec<Vec<Figure>> = if options.wall {

@@ -1,6 +1,9 @@
 //! Giving names and source lines to the addresses in the kernel's backtraces.
 
-use addr2line::Loader;
+use std::borrow::Cow;
+use std::path::Path;
+
+use addr2line::{Loader, Location};
 
 use super::kernel::Symbols;
 use crate::workspace;
@@ -35,21 +38,21 @@ impl Symbolizer {
         let mut frames = loader.find_frames(address).ok()?;
         let mut functions = Vec::new();
         while let Ok(Some(frame)) = frames.next() {
-            let Some(name) = frame.function.as_ref().and_then(|function| function.demangle().ok()) else { continue };
-            let place = frame.location.and_then(|location| location.file.zip(location.line));
-            functions.push(match place {
-                Some((file, line)) => {
-                    let file = std::path::Path::new(file);
-                    format!("{name} ({}:{line})", file.strip_prefix(workspace::root()).unwrap_or(file).display())
-                }
-                None => name.into_owned(),
-            });
+            let name = frame.function.and_then(|function| function.demangle().ok().map(Cow::into_owned));
+            functions.push((name.unwrap_or_default(), frame.location));
         }
-        if functions.is_empty() {
-            functions.push(addr2line::demangle_auto(loader.find_symbol(address)?.into(), None).into_owned());
-        }
-        Some(functions)
+        // Line tables give names without their paths, if at all. The symbol table has the outermost one in full.
+        let outermost = addr2line::demangle_auto(loader.find_symbol(address)?.into(), None).into_owned();
+        let location = functions.pop().and_then(|(_, location)| location);
+        functions.push((outermost, location));
+        Some(functions.into_iter().map(|(name, location)| describe(name, location)).collect())
     }
+}
+
+fn describe(function: String, location: Option<Location<'_>>) -> String {
+    let Some((file, line)) = location.and_then(|location| location.file.zip(location.line)) else { return function };
+    let file = Path::new(file);
+    format!("{function} ({}:{line})", file.strip_prefix(workspace::root()).unwrap_or(file).display())
 }
 
 /// The image and the address in a line such as `  at kernel+0x1f00`.

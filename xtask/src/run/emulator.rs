@@ -31,9 +31,14 @@ impl Emulator {
         }
     }
 
-    /// Ends QEMU, if it has not ended already, and returns how it ended.
-    pub fn cut_power(&mut self) -> std::io::Result<ExitStatus> {
+    /// Ends QEMU, if it has not ended already.
+    pub fn cut_power(&mut self) -> std::io::Result<()> {
         self.0.kill()?;
+        self.wait().map(drop)
+    }
+
+    /// Waits for QEMU to end, as it does once it has closed the line.
+    pub fn wait(&mut self) -> std::io::Result<ExitStatus> {
         self.0.wait()
     }
 }

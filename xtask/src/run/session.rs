@@ -100,7 +100,7 @@ impl Session {
                 }
                 Some(Event::LineClosed) => {
                     self.log(b'\n');
-                    let status = self.emulator.cut_power()?;
+                    let status = self.emulator.wait()?;
                     self.end(Err(anyhow!("the machine stopped before the program ended (QEMU's {status})")));
                     self.writer = None;
                 }

@@ -19,11 +19,13 @@ const LIBRARY: &str = "getopt lib_debug lib_mem lib_sched lib_stats lib_tcp lib_
 const PROGRAMS: &str = "bw_file_rd bw_mem bw_mmap_rd bw_pipe bw_tcp bw_unix hello lat_connect lat_ctx lat_fcntl \
                         lat_fifo lat_fs lat_mem_rd lat_mmap lat_pagefault lat_pipe lat_proc lat_select lat_sem lat_sig \
                         lat_syscall lat_tcp lat_udp lat_unix lat_unix_connect lmdd";
+/// From an archive a program takes only what it uses, which matters to the cost of `fork` and `exec`.
+const ARCHIVE: &str = "lmbench.a";
 const PORTMAPPER: &str = include_str!("../../../bench/portmapper.c");
 
 /// The cached programs for `arch`.
 pub fn entry(arch: Arch) -> Entry {
-    let recipe = cache::digest((FLAGS, LIBRARY, PROGRAMS, PORTMAPPER));
+    let recipe = cache::digest((FLAGS, LIBRARY, ARCHIVE, PROGRAMS, PORTMAPPER));
     Entry::new(format!("lmbench-{arch}-{recipe}"), format!("LMBench for {arch} (built from its upstream source)"))
 }
 
@@ -49,16 +51,11 @@ fn compile(arch: Arch, source: &Path, output: &Path) -> Result<()> {
     let library = |extension| LIBRARY.split(' ').chain(["portmapper"]).map(move |name| format!("{name}.{extension}"));
     fs::write(source.join("portmapper.c"), PORTMAPPER)?;
     gcc()?.arg("-c").args(library("c")).capture()?;
+    compiler::tool(arch, "ar")?.current_dir(source).args(["rcs", ARCHIVE]).args(library("o")).capture()?;
     let bar = progress::bar("Compiling", PROGRAMS.split(' ').count() as u64);
     for program in bar.wrap_iter(PROGRAMS.split(' ')) {
         bar.set_message(program);
-        // `hello` is what `lat_proc` starts, and the library would add to the cost of that.
-        gcc()?
-            .arg(format!("{program}.c"))
-            .args(library("o").filter(|_| program != "hello"))
-            .args(["-lm", "-o"])
-            .arg(output.join(program))
-            .capture()?;
+        gcc()?.arg(format!("{program}.c")).args([ARCHIVE, "-lm", "-o"]).arg(output.join(program)).capture()?;
     }
     Ok(())
 }
