@@ -21,27 +21,36 @@ use zerocopy::{IntoBytes, TryFromBytes};
 /// How often a real-time thread that waits for a lock looks again for a holder to lend its priority to.
 const LENDING_INTERVAL: u64 = 1_000_000;
 
-/// A call through a gate. Interrupts are masked before and after.
+/// Finds the domain that a call through a gate is from, and readies the way back into it afterwards.
+#[inline(always)]
+fn through_gate(serve: impl FnOnce(&'static Domain) -> Reply) -> Reply {
+    // SAFETY: a thread is in a domain only during a call.
+    let stack = || unsafe { thread::current().serving.get().unwrap_unchecked() };
+    if stack().has_wake() {
+        stack().deliver_wake();
+    }
+    let domain = stack().domain;
+    let reply = if domain.is_dead() { Err(Error::DEAD).into() } else { serve(domain) };
+    domain.gate.prepare(&cpu::current().hardware);
+    reply
+}
+
+/// A domain's call to another. Interrupts are masked before and after.
+#[inline(always)]
+pub fn rpc_from_domain(selector: u64, a: u64, b: u64, c: u64, d: u64, parcel: u64) -> Reply {
+    through_gate(|domain| rpc::call_from_domain(domain, Selector(selector), [a, b, c, d], parcel as usize))
+}
+
+/// A domain's call to the core. Interrupts are masked before and after.
 #[inline(always)]
 pub fn from_domain(call: u64, a: u64, b: u64, c: u64, d: u64, e: u64) -> Reply {
-    let thread = thread::current();
-    // SAFETY: a thread is in a domain only during a call.
-    let invocation = unsafe { thread.serving().unwrap_unchecked() };
-    let domain = invocation.callee;
-    invocation.deliver_wake();
-    let reply = if domain.is_dead() {
-        Err(Error::DEAD).into()
-    } else if call as u8 == Call::Rpc as u8 {
-        rpc::call_from_domain(domain, Selector(call), [a, b, c, d], e as usize)
-    } else {
-        thread.cpu().counters.core_calls.add(1);
+    through_gate(|domain| {
+        cpu::current().counters.core_calls.add(1);
         tessera_hal::cpu::enable_interrupts();
         let reply = serve(domain, call, [a, b, c, d, e]);
         tessera_hal::cpu::disable_interrupts();
         reply
-    };
-    domain.gate.prepare(&thread.cpu().hardware);
-    reply
+    })
 }
 
 fn decode<T: TryFromBytes>(word: u64) -> Result<T> {
@@ -101,8 +110,8 @@ calls! { |domain|
 
     CapabilityShare(handle, receiver, rights) => {
         let receiver = match receiver {
-            CALLER => thread::current().serving().map(|call| call.caller()),
-            endpoint => u8::try_from(endpoint).ok().and_then(|endpoint| domain.peer(endpoint)),
+            CALLER => thread::current().serving.get().map(|stack| stack.caller()),
+            endpoint => u8::try_from(endpoint).ok().filter(|&endpoint| domain.may_call(endpoint)).and_then(domain::serving),
         };
         domain.capabilities.derive(handle, &receiver.ok_or(Error::DENIED)?.capabilities, Rights::from_bits_truncate(rights))
     },

@@ -1,6 +1,6 @@
 //! The core's record of each CPU.
 
-use crate::domain::{MAX_DOMAINS, Stack};
+use crate::domain::Stack;
 use crate::memory::FrameCaches;
 use crate::scheduler::Scheduler;
 use crate::sync::Counter;
@@ -9,6 +9,7 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, Ordering};
 use tessera_abi::MAX_CPUS;
 use tessera_abi::call::Statistics;
+use tessera_abi::rpc::MAX_ENDPOINTS;
 
 /// Events that only the CPU itself counts.
 pub(crate) struct Counters {
@@ -26,8 +27,8 @@ pub(crate) struct Cpu {
     pub index: usize,
     pub hardware: tessera_hal::cpu::State,
     pub counters: Counters,
-    /// For each domain, a stack that the next call on this CPU takes without a lock.
-    pub stacks: [Cell<Option<&'static Stack>>; MAX_DOMAINS],
+    /// For each endpoint, a stack that the next call on this CPU takes without a lock.
+    pub stacks: [Cell<Option<&'static Stack>>; MAX_ENDPOINTS],
     pub frames: FrameCaches,
     pub scheduler: Scheduler,
     /// Runs when nothing else can. It is the thread on which the CPU started.
@@ -64,7 +65,7 @@ impl Cpu {
                 pager_calls: Counter::new(),
                 pcache_refills: Counter::new(),
             },
-            stacks: [const { Cell::new(None) }; MAX_DOMAINS],
+            stacks: [const { Cell::new(None) }; MAX_ENDPOINTS],
             frames: FrameCaches::new(),
             scheduler: Scheduler::new(),
             idle: Thread::idle(),

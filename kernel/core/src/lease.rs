@@ -34,11 +34,11 @@ impl Place {
             USER_MEMORY if domain.is_kernel() && !thread.user_space.get().is_null() => Ok(own(thread.user_space.get())),
             OWN_MEMORY => domain.buffer(loan.position, length).map(|_| own(domain.space())),
             number => {
-                let held = thread.serving().and_then(|call| call.lease(number)).ok_or(Error::INVALID)?;
+                let held = thread.serving.get().and_then(|stack| stack.lease(number)).ok_or(Error::INVALID)?;
                 if loan.position > held.length || length > held.length - loan.position || writable != held.writable {
                     return Err(Error::INVALID);
                 }
-                Ok(Self { address: held.address.wrapping_add(loan.position), length, ..*held })
+                Ok(Self { address: held.address.wrapping_add(loan.position), length, ..held })
             }
         }
     }

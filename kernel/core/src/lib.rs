@@ -34,7 +34,7 @@ pub mod wait;
 #[doc(hidden)]
 pub mod image {
     pub use crate::boot::{primary, secondary};
-    pub use crate::calls::from_domain;
+    pub use crate::calls::{from_domain, rpc_from_domain};
     pub use crate::heap::Allocator;
     pub use crate::report::panic;
     pub use crate::trap::{in_domain, in_kernel};
@@ -62,6 +62,7 @@ macro_rules! kernel_image {
             secondary: $crate::image::secondary,
             kernel_trap: $crate::image::in_kernel,
             domain_trap: $crate::image::in_domain,
+            domain_rpc: $crate::image::rpc_from_domain,
             domain_call: $crate::image::from_domain,
         }
     };

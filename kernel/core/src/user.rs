@@ -106,7 +106,7 @@ fn handle_trap(thread: &Thread, registers: &Registers) -> Option<Fault> {
 /// Sets the address space in which the thread runs its program, and from which it lends.
 pub fn set_space(space: Option<Arc<AddressSpace>>) {
     let thread = thread::current();
-    assert!(thread.serving().is_none(), "a thread changes its space only outside calls");
+    assert!(thread.serving.get().is_none(), "a thread changes its space only outside calls");
     let new = space.map_or(null(), Arc::into_raw);
     let old = {
         let _masked = Masked::new();

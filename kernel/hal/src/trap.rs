@@ -82,7 +82,19 @@ unsafe extern "Rust" {
 /// Names the core's functions that the hardware layer calls. All are entered, and return, with interrupts masked.
 #[macro_export]
 macro_rules! upcalls {
-    (boot: $boot:path, secondary: $secondary:path, kernel_trap: $kernel:path, domain_trap: $domain:path, domain_call: $call:path $(,)?) => {
+    (
+        boot: $boot:path,
+        secondary: $secondary:path,
+        kernel_trap: $kernel:path,
+        domain_trap: $domain:path,
+        domain_rpc: $rpc:path,
+        domain_call: $call:path,
+    ) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn tessera_domain_rpc(call: u64, a: u64, b: u64, c: u64, d: u64, e: u64) -> $crate::trap::Reply {
+            $rpc(call, a, b, c, d, e)
+        }
+
         #[unsafe(no_mangle)]
         fn tessera_boot(machine: &$crate::machine::Machine) -> ! {
             $boot(machine)

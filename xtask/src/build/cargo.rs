@@ -91,7 +91,7 @@ fn common_flags(arch: Arch) -> Result<Vec<String>> {
     };
     // Panic messages name files from the top of the tree. Line tables keep whole paths, for debuggers.
     let remap = format!("--remap-path-prefix={}/=", text(workspace::root())?);
-    let all = ["-Cforce-frame-pointers=yes", &remap, "--remap-path-scope=macro"];
+    let all = ["-Zunstable-options", "-Cforce-frame-pointers=non-leaf", &remap, "--remap-path-scope=macro"];
     Ok(all.iter().chain(own).map(|flag| flag.to_string()).collect())
 }
 

@@ -14,8 +14,8 @@ use crate::sync::{BootCell, SpinLock};
 use crate::{report, wait};
 use core::fmt;
 use core::ops::Range;
-use core::sync::atomic::{AtomicUsize, Ordering};
-use tessera_abi::boot::{self, Grants, NO_ENDPOINT};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use tessera_abi::boot::{Grants, NO_ENDPOINT};
 use tessera_abi::layout::{self, REGION_SIZE};
 use tessera_abi::paging::Access;
 use tessera_abi::rpc::MAX_ENDPOINTS;
@@ -26,9 +26,6 @@ use tessera_hal::table::{Attributes, Owner, PhysAddr, Table};
 use tessera_hal::trap::Position;
 use tessera_hal::{copy, kernel_root};
 use tessera_heap::fallible::Arc;
-
-/// Those of a manifest, and the kernel image.
-pub(crate) const MAX_DOMAINS: usize = boot::MAX_DOMAINS + 1;
 
 /// The function at which the kernel image's services are entered.
 pub(crate) type KernelEntry = unsafe extern "C" fn(u64, u64, u64, u64, u64, usize) -> Reply;
@@ -45,8 +42,8 @@ pub(crate) enum Class {
 pub(crate) struct Domain {
     pub gate: Gate,
     pub class: Class,
-    /// Its place in each CPU's array of stacks.
-    index: usize,
+    /// Whether it is in IC1 and alive: one test for the call that matters most.
+    live_in_ic1: AtomicBool,
     /// A bit for each endpoint that it may call.
     callable: u64,
     space: Option<Arc<AddressSpace>>,
@@ -68,7 +65,7 @@ struct Heap {
     limit: usize,
 }
 
-static KERNEL: Domain = Domain::new("kernel", boot::MAX_DOMAINS, Class::Ic0, 0, Owner::Core, None);
+static KERNEL: Domain = Domain::new("kernel", Class::Ic0, 0, Owner::Core, None);
 static KERNEL_ENTRY: BootCell<Option<KernelEntry>> = BootCell::new(None);
 static ENDPOINTS: [BootCell<Option<&'static Domain>>; MAX_ENDPOINTS] = [const { BootCell::new(None) }; _];
 static PAGER_ENDPOINT: BootCell<u8> = BootCell::new(NO_ENDPOINT);
@@ -97,18 +94,16 @@ impl Domain {
     /// A domain with no memory and no way in yet. Only the kernel image has any authority from the start.
     const fn new(
         name: &'static str,
-        index: usize,
         class: Class,
         base: usize,
         owner: Owner,
         space: Option<Arc<AddressSpace>>,
     ) -> Self {
-        assert!(index < MAX_DOMAINS);
         let trusted = matches!(class, Class::Ic0);
         Self {
             gate: Gate::ic2(0),
             class,
-            index,
+            live_in_ic1: AtomicBool::new(matches!(class, Class::Ic1)),
             callable: if trusted { u64::MAX } else { 0 },
             space,
             base,
@@ -132,6 +127,21 @@ impl Domain {
         self.gate.closed.load(Ordering::Relaxed)
     }
 
+    #[inline(always)]
+    pub(crate) fn is_live_in_ic1(&self) -> bool {
+        self.live_in_ic1.load(Ordering::Relaxed)
+    }
+
+    /// The address space of a domain in IC2.
+    ///
+    /// # Safety
+    /// It must be in IC2.
+    #[inline(always)]
+    pub(crate) unsafe fn own_space(&self) -> &AddressSpace {
+        // SAFETY: every IC2 domain has one.
+        unsafe { self.space.as_deref().unwrap_unchecked() }
+    }
+
     /// Its own address space, or null if it is in the kernel half.
     #[inline(always)]
     pub(crate) fn space(&self) -> *const AddressSpace {
@@ -142,10 +152,9 @@ impl Domain {
         self.base..self.base + REGION_SIZE
     }
 
-    /// The domain behind an endpoint that this one may call.
     #[inline(always)]
-    pub(crate) fn peer(&self, endpoint: u8) -> Option<&'static Self> {
-        serving(endpoint).filter(|_| self.callable >> endpoint & 1 != 0)
+    pub(crate) fn may_call(&self, endpoint: u8) -> bool {
+        usize::from(endpoint) < MAX_ENDPOINTS && self.callable >> endpoint & 1 != 0
     }
 
     pub(crate) fn require(&self, grant: Grants) -> Result<()> {
@@ -220,6 +229,7 @@ impl Domain {
     /// Ends the domain that the running thread is in. Each thread in it returns to its caller with `DEAD`: at once if it
     /// sleeps there, at its next trap if it runs there, and when it comes back if it has gone on into another domain.
     pub(crate) fn kill(&self, cause: fmt::Arguments<'_>, position: Position) {
+        self.live_in_ic1.store(false, Ordering::SeqCst);
         if self.gate.closed.swap(true, Ordering::SeqCst) || self.name == self_test::NAME {
             return;
         }

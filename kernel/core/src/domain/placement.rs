@@ -23,12 +23,12 @@ impl Site {
     pub(super) fn domain(self, name: &'static str, index: usize) -> Result<Domain> {
         Ok(match self {
             Self::Ic1 { slot, .. } => {
-                let domain = Domain::new(name, index, Class::Ic1, kernel_base(slot), Owner::Domain(slot), None);
+                let domain = Domain::new(name, Class::Ic1, kernel_base(slot), Owner::Domain(slot), None);
                 domain.map_entry_stacks()?;
                 domain
             }
             Self::Ic2 => {
-                Domain::new(name, index, Class::Ic2, user_base(index), Owner::User, Some(AddressSpace::new(None)?))
+                Domain::new(name, Class::Ic2, user_base(index), Owner::User, Some(AddressSpace::new(None)?))
             }
         })
     }
@@ -73,7 +73,6 @@ fn load(record: &'static DomainRecord, index: usize, site: Site, boot_image: &[u
     domain.gate = site.gate(domain.load(image.ok_or(Error::INVALID)?)?);
     (domain.callable, domain.grants) = (record.callable, Grants::from_bits_truncate(record.grants));
     domain.heap.lock().limit = layout::HEAP.len().min(record.memory_limit as usize);
-    domain.reserve_stacks(cpu::all().len())?;
     log::info!("domain {} at {:#x}", domain.name, domain.base);
     Ok(Box::leak(try_box(domain)?))
 }
@@ -127,7 +126,9 @@ pub(crate) unsafe fn load_all(
             endpoint.set(Some(domain_at(index)));
         }
     }
-    kernel().reserve_stacks(cpu::all().len())
+    // One for each place in which a CPU can keep one.
+    let endpoints = || (0..manifest.endpoint_count).filter_map(super::serving);
+    cpu::all().iter().flat_map(|_| endpoints()).try_for_each(Domain::reserve_stack)
 }
 
 pub(crate) fn start_services(manifest: &Manifest) {

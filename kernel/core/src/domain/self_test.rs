@@ -3,11 +3,10 @@
 //! A tiny domain goes through the real gate, and reads and writes its own memory, the core's and its neighbours'.
 
 use super::placement::Site;
-use super::{Domain, Stack};
+use super::Stack;
 use crate::memory::window;
-use crate::rpc::Invocation;
 use crate::sync::Masked;
-use crate::{cpu, thread};
+use crate::{cpu, rpc, thread};
 use alloc::boxed::Box;
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use tessera_abi::boot::kernel_base;
@@ -26,24 +25,22 @@ const NEIGHBOURS: [usize; 3] = [1, 2, 4];
 const WRITTEN: u64 = 0x7e55e7a;
 
 static CORE_WORD: AtomicU64 = AtomicU64::new(0);
-static NO_STACK: Stack = Stack::none();
 
 /// Has the domain read a word, or write a value that is not zero.
-fn touch(domain: &'static Domain, address: usize, value: u64) -> Result<u64> {
-    let (thread, _masked) = (thread::current(), Masked::new());
-    domain.gate.closed.store(false, SeqCst);
+fn touch(stack: &'static Stack, address: usize, value: u64) -> Result<u64> {
+    let _masked = Masked::new();
+    stack.domain.gate.closed.store(false, SeqCst);
     // SAFETY: interrupts are masked, and the domain uses no stack and makes no call.
-    unsafe { Invocation::new(thread, domain, &NO_STACK).enter(thread, Selector(1), [address as u64, value, 0, 0]) }
-        .result()
+    unsafe { rpc::enter(thread::current(), stack, Selector(1), [address as u64, value, 0, 0]) }.1.result()
 }
 
-fn holds_here(domain: &'static Domain) -> bool {
-    let (own, core) = (domain.base + HEAP.start, CORE_WORD.as_ptr() as usize);
+fn holds_here(stack: &'static Stack) -> bool {
+    let (own, core) = (stack.domain.base + HEAP.start, CORE_WORD.as_ptr() as usize);
     let alias = paging::direct(paging::image_frame(core)) as usize;
     let mut forbidden = NEIGHBOURS.map(kernel_base).into_iter().chain([core, alias]);
-    touch(domain, own, WRITTEN).is_ok()
-        && touch(domain, own, 0) == Ok(WRITTEN)
-        && forbidden.all(|address| [0, WRITTEN].iter().all(|&value| touch(domain, address, value) == Err(Error::DEAD)))
+    touch(stack, own, WRITTEN).is_ok()
+        && touch(stack, own, 0) == Ok(WRITTEN)
+        && forbidden.all(|address| [0, WRITTEN].iter().all(|&value| touch(stack, address, value) == Err(Error::DEAD)))
         && CORE_WORD.swap(0, SeqCst) == 0
 }
 
@@ -53,13 +50,13 @@ pub(super) fn passes(site: Site) -> Result<bool> {
     domain.map_bytes(domain.base, trap::self_test_code(), Access::READ | Access::EXECUTE)?;
     domain.map_bytes(domain.base + HEAP.start, &[], Access::READ | Access::WRITE)?;
     domain.gate = site.gate(domain.base);
-    let domain: &'static Domain = Box::leak(try_box(domain)?);
+    let stack = Stack::new(Box::leak(try_box(domain)?), 0, 0)?;
     for slot in NEIGHBOURS {
         window::map_new(kernel_root(), kernel_base(slot), Attributes::data(Owner::Domain(slot)), |_| {})?;
     }
 
     let thread = thread::current();
-    let passed = cpu::all().iter().all(|cpu| thread.set_affinity(cpu.bit()).is_ok() && holds_here(domain));
+    let passed = cpu::all().iter().all(|cpu| thread.set_affinity(cpu.bit()).is_ok() && holds_here(stack));
     thread.set_affinity(u32::MAX)?;
 
     let (first, entry_stacks) = (kernel_base(0), kernel_base(0) + ENTRY_STACKS);

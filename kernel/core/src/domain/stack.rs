@@ -1,38 +1,113 @@
-//! The stacks on which a domain serves calls.
+//! The stacks on which a domain serves calls, each with the record of the call that has it.
 //!
-//! Each CPU keeps one for each domain, so the usual call takes no lock, and the stack is warm in its cache. The rest are
-//! in a pool that grows on demand. A thread holds one only while it is inside the domain.
+//! Each CPU keeps one for each endpoint, so the usual call takes no lock, and the stack is warm in its cache. The rest
+//! are in a pool that grows on demand. A thread holds one only while it is inside the domain.
 
 use super::Domain;
 use crate::cpu::Cpu;
+use crate::lease::Place;
 use crate::memory::window;
 use alloc::boxed::Box;
 use core::cell::Cell;
-use tessera_abi::call::stack_tag;
+use core::mem::MaybeUninit;
+use tessera_abi::call::{Rights, stack_tag};
 use tessera_abi::layout::{INBOX_OFFSET, STACK_SIZE, STACK_SLOT, STACKS};
 use tessera_abi::paging::Access;
-use tessera_abi::rpc::Inbox;
-use tessera_abi::{Error, PAGE_SIZE, Result};
+use tessera_abi::rpc::{Inbox, MAX_ENDPOINTS, MAX_LEASES};
+use tessera_abi::{Error, PAGE_SIZE, Reply, Result};
 use tessera_heap::fallible::try_box;
 
 /// Where in the slot the pages that the core maps too begin.
 const SHARED_OFFSET: usize = INBOX_OFFSET / PAGE_SIZE * PAGE_SIZE;
 
 pub(crate) struct Stack {
+    pub domain: &'static Domain,
     /// The core's address for the inbox.
     pub inbox: *mut Inbox,
     /// The domain's address for it, which is also where the stack starts.
     pub top: usize,
-    next: Cell<Option<&'static Stack>>,
+    /// During a call: the caller's stack, unless the caller is the kernel image. In the pool: the next one.
+    pub outer: Cell<Option<&'static Stack>>,
+    /// How many of the leases the call has.
+    pub lease_count: Cell<usize>,
+    pub leases: [Cell<MaybeUninit<Place>>; MAX_LEASES],
 }
 
 // SAFETY: a stack belongs to one thread, one CPU or the locked pool at a time.
 unsafe impl Sync for Stack {}
 
 impl Stack {
-    /// A stack for code that uses none.
-    pub(super) const fn none() -> Self {
-        Self { inbox: core::ptr::null_mut(), top: 0, next: Cell::new(None) }
+    pub(super) fn new(domain: &'static Domain, inbox: usize, top: usize) -> Result<&'static Self> {
+        let (outer, lease_count, leases) = (Cell::new(None), Cell::new(0), [const { Cell::new(MaybeUninit::uninit()) }; _]);
+        Ok(Box::leak(try_box(Self { domain, inbox: inbox as *mut Inbox, top, outer, lease_count, leases })?))
+    }
+
+    /// A stack of the domain behind an endpoint. Interrupts are masked.
+    #[inline(always)]
+    pub(crate) fn take(cpu: &Cpu, endpoint: u8) -> Result<&'static Self> {
+        #[cold]
+        fn from_pool(endpoint: u8) -> Result<&'static Stack> {
+            super::serving(endpoint).ok_or(Error::DEAD)?.take_pooled_stack()
+        }
+        cpu.stacks.get(usize::from(endpoint)).and_then(Cell::take).map_or_else(|| from_pool(endpoint), Ok)
+    }
+
+    /// Ends a call that `take` began. The reply passes through, so that the usual way has no register to save.
+    #[inline(always)]
+    pub(crate) fn finish(&'static self, cpu: &Cpu, endpoint: u8, reply: Reply) -> Reply {
+        let ready = &cpu.stacks[usize::from(endpoint) % MAX_ENDPOINTS];
+        if self.has_wake() || ready.get().is_some() {
+            return self.finish_slowly(ready, reply);
+        }
+        ready.set(Some(self));
+        reply
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn finish_slowly(&'static self, ready: &Cell<Option<&'static Self>>, reply: Reply) -> Reply {
+        self.deliver_wake();
+        if let Some(other) = ready.replace(Some(self)) {
+            other.return_to_pool();
+        }
+        reply
+    }
+
+    pub(crate) fn return_to_pool(&'static self) {
+        let mut pool = self.domain.stacks.lock();
+        self.outer.set(pool.free.replace(self));
+    }
+
+    #[inline(always)]
+    pub(crate) fn lease(&self, number: usize) -> Option<Place> {
+        let place = self.leases.get(number).filter(|_| number < self.lease_count.get())?;
+        // SAFETY: that many were written for this call.
+        Some(unsafe { place.get().assume_init() })
+    }
+
+    pub(crate) fn caller(&self) -> &'static Domain {
+        self.outer.get().map_or_else(super::kernel, |outer| outer.domain)
+    }
+
+    /// Whether the domain has left a wake-up in the inbox.
+    #[inline(always)]
+    pub(crate) fn has_wake(&self) -> bool {
+        // SAFETY: the inbox is mapped for good. The domain can write it, so what is read there is only a hint.
+        unsafe { (&raw const (*self.inbox).wake_token).read_volatile() != 0 }
+    }
+
+    /// Delivers that wake-up, if there is one.
+    #[inline(never)]
+    pub(crate) fn deliver_wake(&self) {
+        // SAFETY: as above; each field is read once, and checked.
+        let (handle, offset) = unsafe {
+            ((&raw mut (*self.inbox).wake_token).replace(0), (&raw const (*self.inbox).wake_offset).read_volatile())
+        };
+        if handle != 0
+            && let Ok(token) = self.domain.capabilities.token(handle, Rights::WRITE)
+        {
+            token.wake(offset);
+        }
     }
 
     /// Whether a tag comes from an address in this stack's slot.
@@ -42,7 +117,6 @@ impl Stack {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Pool {
     free: Option<&'static Stack>,
     slots_used: usize,
@@ -57,56 +131,24 @@ impl Pool {
 }
 
 impl Domain {
-    /// Interrupts are masked.
-    #[inline(always)]
-    pub(crate) fn take_stack(&self, cpu: &Cpu) -> Result<&'static Stack> {
-        if self.is_dead() {
-            return Err(Error::DEAD);
-        }
-        self.ready_stack(cpu).take().map_or_else(|| self.take_pooled_stack(), Ok)
-    }
-
-    /// Interrupts are masked.
-    #[inline(always)]
-    pub(crate) fn return_stack(&self, cpu: &Cpu, stack: &'static Stack) {
-        if let Some(other) = self.ready_stack(cpu).replace(Some(stack)) {
-            self.pool_stack(other);
-        }
-    }
-
-    #[inline(always)]
-    fn ready_stack<'a>(&self, cpu: &'a Cpu) -> &'a Cell<Option<&'static Stack>> {
-        // SAFETY: `Domain::new` checks the index.
-        unsafe { cpu.stacks.get_unchecked(self.index) }
-    }
-
-    #[cold]
-    fn pool_stack(&self, stack: &'static Stack) {
-        let mut pool = self.stacks.lock();
-        stack.next.set(pool.free.replace(stack));
-    }
-
-    #[cold]
-    fn take_pooled_stack(&self) -> Result<&'static Stack> {
+    pub(crate) fn take_pooled_stack(&'static self) -> Result<&'static Stack> {
         let mut pool = self.stacks.lock();
         match pool.free {
             Some(stack) => {
-                pool.free = stack.next.take();
+                pool.free = stack.outer.take();
                 Ok(stack)
             }
             None => self.make_stack(&mut pool),
         }
     }
 
-    /// Makes a stack for each CPU while memory is plentiful, so that the calls that free memory can always be made.
-    pub(super) fn reserve_stacks(&self, count: usize) -> Result<()> {
-        (0..count).try_for_each(|_| {
-            let stack = self.make_stack(&mut self.stacks.lock());
-            stack.map(|stack| self.pool_stack(stack))
-        })
+    /// Adds to the pool while memory is plentiful, so that the calls that free memory can always be made.
+    pub(super) fn reserve_stack(&'static self) -> Result<()> {
+        let stack = self.make_stack(&mut self.stacks.lock());
+        stack.map(Stack::return_to_pool)
     }
 
-    fn make_stack(&self, pool: &mut Pool) -> Result<&'static Stack> {
+    fn make_stack(&'static self, pool: &mut Pool) -> Result<&'static Stack> {
         let slot = self.base + STACKS.start + pool.slots_used * STACK_SLOT;
         if pool.slots_used == STACKS.len() / STACK_SLOT {
             return Err(Error::NO_MEMORY);
@@ -130,9 +172,9 @@ impl Domain {
         }
         let inbox = *shared + INBOX_OFFSET - SHARED_OFFSET;
         let top = if self.is_kernel() { inbox } else { slot + INBOX_OFFSET };
-        let stack = try_box(Stack { inbox: inbox as *mut Inbox, top, next: Cell::new(None) })?;
+        let stack = Stack::new(self, inbox, top)?;
         pool.slots_used += 1;
         pool.partial = None;
-        Ok(Box::leak(stack))
+        Ok(stack)
     }
 }

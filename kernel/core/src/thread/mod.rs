@@ -6,9 +6,8 @@ pub use crate::scheduler::{Policy, Quota, Usage, yield_now};
 pub(crate) use stack::KernelStack;
 
 use crate::cpu::{self, Cpu};
-use crate::domain::{self, Domain};
+use crate::domain::{self, Domain, Stack};
 use crate::memory::AddressSpace;
-use crate::rpc::Invocation;
 use crate::scheduler::{self, Schedule};
 use crate::sync::SpinLock;
 use alloc::boxed::Box;
@@ -31,8 +30,8 @@ pub struct Thread {
     interrupted: AtomicBool,
     /// Whether the CPU holds its FPU state and thread pointer, with the FPU on, whenever it runs.
     pub(crate) user_state_live: Cell<bool>,
-    /// The innermost call that it serves, on its kernel stack.
-    pub(crate) invocation: Cell<*const Invocation>,
+    /// The stack of the innermost call that it serves.
+    pub(crate) serving: Cell<Option<&'static Stack>>,
     /// The address space that is loaded whenever it runs, if any: its program's or an IC2 domain's.
     pub(crate) loaded_space: Cell<*const AddressSpace>,
     /// Its program's address space, if any, of which this is a counted reference.
@@ -77,7 +76,7 @@ impl Thread {
             cpu: AtomicPtr::new(null_mut()),
             interrupted: AtomicBool::new(false),
             user_state_live: Cell::new(false),
-            invocation: Cell::new(null()),
+            serving: Cell::new(None),
             loaded_space: Cell::new(null()),
             user_space: Cell::new(null()),
             lease_fault: Cell::new((0, 0, false)),
@@ -174,17 +173,10 @@ impl Thread {
         self.cpu.store(core::ptr::from_ref(cpu).cast_mut(), Ordering::Relaxed);
     }
 
-    /// The call that the running thread serves.
-    #[inline(always)]
-    pub(crate) fn serving(&self) -> Option<&Invocation> {
-        // SAFETY: an invocation is on the thread's stack, in a frame that encloses whatever runs during the call.
-        unsafe { self.invocation.get().as_ref() }
-    }
-
     /// The domain that the running thread is in.
     #[inline(always)]
     pub(crate) fn domain(&self) -> &'static Domain {
-        self.serving().map_or_else(domain::kernel, |invocation| invocation.callee)
+        self.serving.get().map_or_else(domain::kernel, |stack| stack.domain)
     }
 
     /// Whether a thread that is not running has a stack with this tag in the domain.
@@ -192,9 +184,8 @@ impl Thread {
         if domain.is_kernel() {
             return self.stack.as_ref().is_some_and(|stack| stack_tag(stack.top() - 1) == tag);
         }
-        // SAFETY: the thread is not running, so its chain of invocations stands still.
-        let mut calls = core::iter::successors(self.serving(), |call| unsafe { call.outer.as_ref() });
-        calls.any(|call| core::ptr::eq(call.callee, domain) && call.stack.has_tag(tag))
+        let mut held = core::iter::successors(self.serving.get(), |stack| stack.outer.get());
+        held.any(|stack| core::ptr::eq(stack.domain, domain) && stack.has_tag(tag))
     }
 
     #[inline(always)]

@@ -220,8 +220,13 @@ domain_call:
     mrs x16, elr_el1
     mrs x17, sp_el0
     stp x16, x17, [sp, #-16]!
-    bl tessera_domain_call
-    ldp x16, x17, [sp], #16
+    and w16, w0, #0xff
+    cmp w16, #{rpc}
+    b.ne 3f
+    bl tessera_domain_rpc
+    b 4f
+3:  bl tessera_domain_call
+4:  ldp x16, x17, [sp], #16
     ldr x9, [sp, #8]
     ldr x10, [x9, #{gate_entry} + 8]
     msr elr_el1, x16

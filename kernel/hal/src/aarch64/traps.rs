@@ -19,6 +19,7 @@ mod assembly {
     core::arch::global_asm!(
         include_str!("traps.S"),
         interrupt = const INTERRUPT as i64,
+        rpc = const tessera_abi::call::Call::Rpc as u8,
         dead = const tessera_abi::Error::DEAD.code(),
         frame_size = const offset_of!(Registers, kernel_stack),
         stack_size = const STACK_SLOT,

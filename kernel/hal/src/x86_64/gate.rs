@@ -39,7 +39,7 @@ macro_rules! enter {
             "call {}", sym $function, in("r11") $gate,
             in("rdi") $words[0], inlateout("rsi") $words[1] => status, inlateout("r10") $words[2] => value,
             inlateout("r12") $words[3] => _, in("r8") $words[4], in("r9") $words[5],
-            lateout("r14") _, lateout("r15") _, clobber_abi("C"),
+            lateout("r13") _, lateout("r14") _, lateout("r15") _, clobber_abi("C"),
         );
         Reply { status, value }
     }};

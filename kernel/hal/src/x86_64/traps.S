@@ -4,7 +4,7 @@
 // also `kernel_stack`. Two words lie at that address:
 //
 //   for a program:  `user_call`, and the kernel's stack pointer; the rest of its `Registers` lies below
-//   for a domain:   `ic2_call`, and its gate; above are the registers that the gate saved, and its return address
+//   for a domain:   in IC2 `ic2_call`, and its gate; above are the registers that the gate saved, and its return address
 
 .macro push_from_rdi
     .irp register, rdi, r8, r9, r10, r11, rbx, rbp, r12, r13, r14, r15
@@ -108,17 +108,15 @@ user_trapped:
 // ---- Domains ----
 
 // The six words, and the gate in r11. The sixth is also the stack. Returns the reply in rsi and r10.
-.macro push_gate_frame
+.macro push_gate_frame, last:vararg
     push rbp
-    push rbx
-    push r13
     push r11
-    push offset ic2_call
+    push \last
     clear ebx, ebp, r13d, r14d, r15d
 .endm
 
 enter_ic1:
-    push_gate_frame
+    push_gate_frame rbx
     mov rax, [r11 + {gate_entry}]
     mov gs:[{far_frame}], rax
     mov gs:[{far_frame} + 16], r9
@@ -132,7 +130,9 @@ resume_ic1:
     retfq
 
 enter_ic2:
-    push_gate_frame
+    push rbx
+    push rbx                                // twice, which aligns the stack
+    push_gate_frame offset ic2_call
     mov rcx, [r11 + {gate_entry}]
     mov gs:[{trap_stack}], rsp
     mov rsp, r9
@@ -146,8 +146,12 @@ resume_ic2:
 .macro serve_call
     mov rdx, r10
     mov rcx, r12
-    call tessera_domain_call
-    mov rdi, rax
+    cmp dil, {rpc}
+    jne 8f
+    call tessera_domain_rpc
+    jmp 9f
+8:  call tessera_domain_call
+9:  mov rdi, rax
     mov rsi, rdx
     clear r8d, r9d, r10d
     pop rcx
@@ -164,10 +168,9 @@ ic1_call:
     test dil, dil
     jnz 1f
     mov rsp, gs:[{kernel_stack}]
-domain_returned:
-    add rsp, 16
-    pop r13
+ic1_returned:
     pop rbx
+    pop r11
     pop rbp
     ret
 1:  mov rax, rsp
@@ -181,17 +184,25 @@ domain_returned:
 
 ic2_call:
     test dil, dil
-    jz domain_returned
-    push qword ptr gs:[{scratch}]
+    jnz 1f
+ic2_returned:
+    mov rbp, [rsp + 16]
+    mov rbx, [rsp + 24]
+    add rsp, 40
+    ret
+1:  push qword ptr gs:[{scratch}]
     push rcx
     serve_call
     mov gs:[{trap_stack}], rsp
     mov rsp, rax
     jmp resume_ic2
 
+// With the gate in r11.
 domain_died:
     mov esi, {dead}
-    jmp domain_returned
+    cmp qword ptr [r11 + {gate_entry_stacks}], 0
+    jne ic1_returned
+    jmp ic2_returned
 
 // A domain that reads, or if r10 is set writes, the word at rsi. It needs no stack.
 self_test_start:

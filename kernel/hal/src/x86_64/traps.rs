@@ -26,6 +26,7 @@ mod assembly {
         window = const crate::layout::WINDOW as isize,
         rights_register = const tessera_isolation::pks::RIGHTS_REGISTER,
         call_vector = const CALL,
+        rpc = const tessera_abi::call::Call::Rpc as u8,
         dead = const tessera_abi::Error::DEAD.code(),
         frame_size = const offset_of!(Registers, continuation),
         scratch = const offset_of!(Local, scratch),

@@ -63,11 +63,13 @@ pub fn expand(mut item: ItemTrait) -> Result<TokenStream> {
             #number => {
                 // Out of line, so that a short method does not pay for the registers and stack of a long one.
                 #[inline(never)]
-                fn #method<T: #name>(service: &T, mut request: #link::Request) -> ::tessera_sdk::Result<u64> {
-                    #[allow(unused_mut)]
-                    let mut call = #link::Incoming::new(&mut request);
-                    #(let #arguments = #link::Argument::receive(&mut call)?;)*
-                    call.serve(move || <T as #name>::#method(service, #(#arguments),*))
+                fn #method<T: #name>(service: &T, mut request: #link::Request) -> #link::Reply {
+                    #link::reply(|| {
+                        #[allow(unused_mut)]
+                        let mut call = #link::Incoming::new(&mut request);
+                        #(let #arguments = #link::Argument::receive(&mut call)?;)*
+                        call.serve(move || <T as #name>::#method(service, #(#arguments),*))
+                    })
                 }
                 #method(service, request)
             }
@@ -88,10 +90,10 @@ pub fn expand(mut item: ItemTrait) -> Result<TokenStream> {
             /// Serves a call from another domain. Link crates call it.
             #[doc(hidden)]
             #[inline(always)]
-            pub fn dispatch<T: #name>(service: &T, request: #link::Request) -> ::tessera_sdk::Result<u64> {
+            pub fn dispatch<T: #name>(service: &T, request: #link::Request) -> #link::Reply {
                 match request.method() {
                     #(#handlers)*
-                    _ => Err(::tessera_sdk::Error::INVALID),
+                    _ => Err(::tessera_sdk::Error::INVALID).into(),
                 }
             }
         }

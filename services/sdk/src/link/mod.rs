@@ -58,6 +58,12 @@ impl<T: Service> Late<T> {
     }
 }
 
+/// Packs a method's outcome. A handler that returns a reply can be jumped to, where one with a result must be called.
+#[inline(always)]
+pub fn reply(method: impl FnOnce() -> Result<u64>) -> Reply {
+    method().into()
+}
+
 /// Runs the work of a thread that `thread::spawn` started.
 ///
 /// # Safety
@@ -110,8 +116,8 @@ macro_rules! entry {
         unsafe extern "C" fn $name(selector: u64, a: u64, b: u64, c: u64, d: u64, inbox: usize) -> $crate::link::Reply {
             #[cold]
             #[inline(never)]
-            fn control(selector: $crate::link::Selector, argument: u64) -> $crate::Result<u64> {
-                match (selector, argument) {
+            fn control(selector: $crate::link::Selector, argument: u64) -> $crate::link::Reply {
+                $crate::link::reply(|| match (selector, argument) {
                     $(($crate::link::START, $number) => $start,)*
                     ($crate::link::THREAD, _) => {
                         // SAFETY: only the core sends this selector, once for each spawned thread.
@@ -119,16 +125,18 @@ macro_rules! entry {
                         Ok(0)
                     }
                     _ => Err($crate::Error::INVALID),
-                }
+                })
             }
             let selector = $crate::link::Selector(selector);
             // SAFETY: the caller's promise.
             let _request = unsafe { $crate::link::Request::new(selector, [a, b, c, d], inbox) };
             match selector.endpoint() {
-                $($endpoint => $service.get().and_then(|service| <dyn $interface>::dispatch(service, _request)),)*
+                $($endpoint => match $service.get() {
+                    Ok(service) => <dyn $interface>::dispatch(service, _request),
+                    Err(error) => Err(error).into(),
+                },)*
                 _ => control(selector, a),
             }
-            .into()
         }
     };
 }
