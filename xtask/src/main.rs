@@ -7,6 +7,7 @@ mod cache;
 mod check;
 mod command;
 mod doctor;
+mod freshness;
 mod mechanism;
 mod profile;
 mod progress;

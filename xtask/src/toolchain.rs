@@ -7,7 +7,6 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
@@ -133,26 +132,4 @@ impl Toolchain {
         }
         Ok(())
     }
-}
-
-/// Whether `product` is newer than all its inputs: the sources in Cargo's list beside it, and `other_inputs`.
-///
-/// This takes far less time than asking Cargo. The list leaves out manifests, so pass those, and call [`mark_fresh`]
-/// after a build, which leaves a product alone if a changed manifest made no difference to it.
-pub fn is_fresh(product: &Path, other_inputs: &[PathBuf]) -> bool {
-    let modified = |path: &Path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
-    let list = fs::read_to_string(product.with_extension("d")).unwrap_or_default();
-    let (Some(built), Some((_, sources))) = (modified(&product.with_extension("fresh")), list.split_once(": ")) else {
-        return false;
-    };
-    // In the list, a space that is part of a name has a backslash before it.
-    let sources = sources.trim_end().replace("\\ ", "\0");
-    let sources = sources.split(' ').map(|source| PathBuf::from(source.replace('\0', " ")));
-    let mut inputs = sources.chain(other_inputs.iter().cloned());
-    product.exists() && inputs.all(|input| modified(&input).is_some_and(|changed| changed < built))
-}
-
-/// Records that `product` reflects its inputs as they were at `started`, when its build began.
-pub fn mark_fresh(product: &Path, started: SystemTime) -> Result<()> {
-    Ok(fs::File::create(product.with_extension("fresh"))?.set_modified(started)?)
 }

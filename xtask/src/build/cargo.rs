@@ -1,12 +1,10 @@
-//! Building link crates with Cargo, and knowing without Cargo when there is nothing to build.
+//! Building link crates with Cargo.
 //!
 //! One generated workspace holds the crates of the system in hand. All systems share its target folder and the flags
 //! of dependencies, so each dependency is compiled once for an architecture.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
@@ -16,6 +14,7 @@ use super::elf;
 use super::link::{self, Kind, LinkCrate, text};
 use crate::arch::Arch;
 use crate::command::Run;
+use crate::freshness::{Stamp, update};
 use crate::{cache, toolchain, workspace};
 
 const CARGO_PROFILE: &str = "link";
@@ -45,14 +44,14 @@ pub fn executable(arch: Arch, link: &LinkCrate) -> PathBuf {
 pub fn build(arch: Arch, links: &[&LinkCrate]) -> Result<()> {
     let flags = common_flags(arch)?;
     let recipe = cache::digest((SETTINGS, &flags));
-    if links.iter().all(|link| is_fresh(link, &recipe)) {
+    if links.iter().all(|link| stamp(link).is_fresh(&recipe)) {
         return Ok(());
     }
     let _lock = cache::lock(&link::folder().join("lock"), "a system")?;
     write_workspace(links)?;
     // Shared objects come first, since the others embed them.
     for shared in [true, false] {
-        let stale = links.iter().filter(|link| (link.kind == Kind::Shared) == shared && !is_fresh(link, &recipe));
+        let stale = links.iter().filter(|link| (link.kind == Kind::Shared) == shared && !stamp(link).is_fresh(&recipe));
         let stale: Vec<_> = stale.collect();
         if stale.is_empty() {
             continue;
@@ -74,7 +73,7 @@ pub fn build(arch: Arch, links: &[&LinkCrate]) -> Result<()> {
             let is_flat = link.kind == Kind::Kernel && arch == Arch::Aarch64;
             let image = if is_flat { elf::flatten(&linked) } else { elf::strip(&linked) };
             update(&link.image(), image.with_context(|| format!("cannot make an image of {}", link.name))?)?;
-            write_stamp(arch, link, &recipe, started)?;
+            stamp(link).record(&executable(arch, link), &recipe, started)?;
         }
     }
     Ok(())
@@ -121,83 +120,6 @@ fn write_workspace(links: &[&LinkCrate]) -> Result<()> {
     update(&link::folder().join("Cargo.lock"), fs::read(workspace::root().join("Cargo.lock"))?)
 }
 
-/// A file dated when the last build began, with a line for the recipe, for the linked file, and for each input.
-fn stamp(link: &LinkCrate) -> PathBuf {
-    link.folder().join("inputs")
-}
-
-fn is_fresh(link: &LinkCrate, recipe: &str) -> bool {
-    let modified = |path: &Path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
-    let (Some(built), Ok(text)) = (modified(&stamp(link)), fs::read_to_string(stamp(link))) else {
-        return false;
-    };
-    let is_older = |input: &str| modified(input.as_ref()).is_some_and(|changed| changed <= built);
-    let mut lines = text.lines();
-    lines.next() == Some(recipe)
-        && lines.next().is_some_and(|product| Path::new(product).exists())
-        && lines.all(is_older)
-}
-
-fn write_stamp(arch: Arch, link: &LinkCrate, recipe: &str, started: SystemTime) -> Result<()> {
-    let product = executable(arch, link);
-    let sources = prerequisites(&fs::read_to_string(product.with_extension("d"))?);
-    let manifest_of = |source: &PathBuf| source.ancestors().map(|it| it.join("Cargo.toml")).find(|it| it.is_file());
-    let mut inputs: BTreeSet<_> = sources.iter().filter_map(manifest_of).collect();
-    inputs.extend(["Cargo.toml", "Cargo.lock", "rust-toolchain.toml"].map(|file| workspace::root().join(file)));
-    inputs.extend(sources);
-    let mut lines = vec![recipe, text(&product)?];
-    for input in &inputs {
-        lines.push(text(input)?);
-    }
-    replace(&stamp(link), lines.join("\n").as_bytes(), started)
-}
-
-/// The files that the rule of a dep-info file depends on.
-fn prerequisites(rule: &str) -> Vec<PathBuf> {
-    let rule = rule.lines().next().unwrap_or_default().replace("\\ ", "\0");
-    rule.split(' ').skip(1).map(|path| path.replace('\0', " ").into()).collect()
-}
-
-/// Writes a file unless it already has these contents, so that its date tells when they last changed.
-pub fn update(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    if fs::read(path).is_ok_and(|old| old == contents.as_ref()) {
-        return Ok(());
-    }
-    replace(path, contents.as_ref(), SystemTime::now())
-}
-
-/// Replaces a file in one step, since other runs read without the lock.
-fn replace(path: &Path, contents: &[u8], date: SystemTime) -> Result<()> {
-    let write = || -> Result<File> {
-        let folder = path.parent().context("it has no folder")?;
-        fs::create_dir_all(folder)?;
-        let scratch = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        fs::write(&scratch, contents)?;
-        scratch.as_file().set_modified(date)?;
-        Ok(scratch.persist(path)?)
-    };
-    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn dep_info_paths_may_hold_spaces() {
-        let expected = ["/my tree/a.rs", "/b.rs"].map(PathBuf::from);
-        assert_eq!(prerequisites("/my\\ tree/out: /my\\ tree/a.rs /b.rs\n"), expected);
-    }
-
-    #[test]
-    fn a_file_keeps_its_date_until_its_contents_change() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("new/file");
-        let date = || fs::metadata(&path).unwrap().modified().unwrap();
-        replace(&path, b"one", SystemTime::UNIX_EPOCH).unwrap();
-        update(&path, "one").unwrap();
-        assert_eq!(date(), SystemTime::UNIX_EPOCH);
-        update(&path, "two").unwrap();
-        assert!(date() > SystemTime::UNIX_EPOCH && fs::read(&path).unwrap() == b"two");
-    }
+fn stamp(link: &LinkCrate) -> Stamp {
+    Stamp(link.folder().join("inputs"))
 }

@@ -84,6 +84,6 @@ pub fn system(request: &Request<'_>) -> Result<System> {
     // Runs with the same placement write the same bytes, and the others a file of their own.
     let placement = cache::digest((links.iter().map(|link| &link.name).collect::<Vec<_>>(), &profile.domains));
     let boot_image = link::folder().join(format!("{arch}-{placement}.boot"));
-    cargo::update(&boot_image, boot::image(&profile, &files))?;
+    crate::freshness::update(&boot_image, boot::image(&profile, &files))?;
     Ok(System { kernel: kernel.image(), kernel_symbols: cargo::executable(arch, &kernel), boot_image, domains })
 }

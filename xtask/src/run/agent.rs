@@ -7,11 +7,10 @@ use anyhow::Result;
 
 use crate::arch::Arch;
 use crate::command::Run;
+use crate::freshness::Stamp;
 use crate::{cache, progress, toolchain, workspace};
 
 const PACKAGE: &str = "tessera-agent";
-const MANIFESTS: [&str; 4] =
-    ["xtask/agent/Cargo.toml", "xtask/wire/Cargo.toml", "shim/lib/linux/Cargo.toml", "rust-toolchain.toml"];
 
 /// The agent for `arch`, built if it is out of date.
 pub fn build(arch: Arch) -> Result<PathBuf> {
@@ -19,7 +18,8 @@ pub fn build(arch: Arch) -> Result<PathBuf> {
     let folder = workspace::target().join("agent");
     let agent = folder.join(arch.rust_target()).join("release").join(PACKAGE);
     let _lock = cache::lock(&folder.join(format!("{arch}.lock")), "the guest agent")?;
-    if !toolchain::is_fresh(&agent, &MANIFESTS.map(|manifest| workspace::root().join(manifest))) {
+    let stamp = Stamp(agent.with_extension("inputs"));
+    if !stamp.is_fresh(PACKAGE) {
         let mut cargo = toolchain::cargo(arch, "build")?;
         progress::say("Building", format_args!("the guest agent for {arch}"));
         let started = SystemTime::now();
@@ -31,7 +31,7 @@ pub fn build(arch: Arch) -> Result<PathBuf> {
             .env("CARGO_PROFILE_RELEASE_DEBUG", "false")
             .env("CARGO_PROFILE_RELEASE_STRIP", "true")
             .show()?;
-        toolchain::mark_fresh(&agent, started)?;
+        stamp.record(&agent, PACKAGE, started)?;
     }
     Ok(agent)
 }
