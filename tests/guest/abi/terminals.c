@@ -255,3 +255,11 @@ CASE(the_exit_of_the_leader_hangs_up_the_foreground_job) {
     OK(close(hung_up.writer));
     await(hung_up);
 }
+
+CASE(the_node_of_a_closed_terminal_does_not_open_its_successor) {
+    int first = OK(posix_openpt(O_RDWR | O_NOCTTY));
+    int node = OK(open(ptsname(first), O_PATH));
+    OK(close(first));
+    open_terminal();
+    FAILS(open(formatted("/proc/self/fd/%d", node), O_RDWR | O_NOCTTY), EIO);
+}

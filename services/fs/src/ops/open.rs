@@ -14,7 +14,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
 use tessera_api::readiness::ALWAYS_READY;
-use tessera_api::{CredentialId, Executable, Handle, Opened, Origin, Viewer, device_parts, is_terminal_major};
+use tessera_api::{
+    CredentialId, Executable, Handle, Metadata, Opened, Origin, Viewer, device_parts, is_terminal_major,
+};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, Text, try_box, try_to_vec};
 
@@ -216,7 +218,11 @@ impl FileService {
             }
             _ if inode.kind == S_IFDIR => Ok(Target::Directory),
             _ if inode.kind == S_IFCHR => {
-                let number = inode.attributes.lock().special;
+                let Metadata { special: number, links, .. } = inode.metadata();
+                // A descriptor can keep the node of a closed terminal, whose number may by now be another user's.
+                if links == 0 && inode.file_system.kind == Type::PseudoTerminals {
+                    return Err(EIO);
+                }
                 if is_terminal_major(device_parts(number).0) {
                     opened.terminal = number;
                     return Ok(Target::Terminal);
