@@ -68,10 +68,16 @@ impl Devices {
         match device {
             Device::Null => return Ok(0),
             Device::Zero | Device::Full => self.zeros.read(0, into)?,
-            Device::Random => in_pieces(length, |offset, piece| {
-                self.random(piece);
-                into.write(offset, piece)
-            })?,
+            Device::Random => {
+                // One copy finds any absent page first: a `RETRY` from a later piece would waste all before it.
+                if length > PAGE_SIZE {
+                    self.zeros.read(0, into.slice(0, length)?)?;
+                }
+                in_pieces(length, |offset, piece| {
+                    self.random(piece);
+                    into.write(offset, piece)
+                })?;
+            }
         }
         Ok(length)
     }
