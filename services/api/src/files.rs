@@ -10,6 +10,8 @@ pub struct ContextId(pub u32);
 impl ContextId {
     /// The context that exists from the start: at the root, with umask 022.
     pub const INITIAL: Self = Self(0);
+    /// No context, as a process has once its threads are ending.
+    pub const NONE: Self = Self(u32::MAX);
 }
 
 impl Handle {

@@ -127,6 +127,17 @@ pub struct Job {
     pub orphaned: u32,
 }
 
+/// How busy the machine is.
+#[plain]
+pub struct Load {
+    /// The averages over 1, 5 and 15 minutes, with 16 bits of fraction.
+    pub averages: [u64; 3],
+    /// How many processes and further threads there are.
+    pub threads: u32,
+    /// How many of them could run now.
+    pub running: u32,
+}
+
 /// Processes. `proc` decides who is signalled and calls [`Tasks`](crate::Tasks) to do it.
 #[interface]
 pub trait Processes {
@@ -199,6 +210,6 @@ pub trait Processes {
     fn host_name(&self, domain: bool, into: &mut [u8]) -> Result<usize>;
     /// Sets it.
     fn set_host_name(&self, credential: CredentialId, domain: bool, name: &[u8]) -> Result<()>;
-    /// How many processes and further threads there are.
-    fn count(&self) -> Result<u32>;
+    /// How busy the machine is.
+    fn load(&self) -> Result<Load>;
 }

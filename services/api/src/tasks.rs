@@ -37,7 +37,7 @@ pub struct TaskSnapshot {
     pub threads: u32,
     /// How many of them are running or ready to.
     pub running: u32,
-    /// Its file system context.
+    /// Its file system context, or [`ContextId::NONE`].
     pub context: ContextId,
     /// Its nice value.
     pub nice: i32,

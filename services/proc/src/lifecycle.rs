@@ -3,13 +3,13 @@
 use crate::State;
 use crate::namespace::{Chain, INIT, NONE, Task};
 use crate::process::{Life, Name, Process};
-use alloc::{boxed::Box, vec::Vec};
+use alloc::boxed::Box;
 use core::sync::atomic::Ordering::Release;
 use linux_raw_sys::general::{CLONE_PARENT, CSIGNAL, RLIMIT_NPROC, SIGCHLD};
 use tessera_api::errno::{EAGAIN, EEXIST, EINVAL, ESRCH};
 use tessera_api::{CredentialId, Credentials, Executable, Handle, Pid, Usage};
 use tessera_sdk::fallible::{TryGrow, try_box};
-use tessera_sdk::{Result, log, time};
+use tessera_sdk::{Result, log};
 
 impl State {
     /// Makes a child of `creator`, or with `CLONE_PARENT` a sibling.
@@ -25,25 +25,12 @@ impl State {
             parent,
             group: model.group,
             session: model.session,
-            life: Life::Alive,
-            event: None,
-            links: Default::default(),
-            children: Default::default(),
-            news: Default::default(),
-            threads: Vec::new(),
-            credential,
             guarded: model.guarded,
-            limits: model.limits.clone(),
-            name: model.name,
             program: model.program,
             exit_signal,
-            execs: 0,
             parent_execs,
-            leader: false,
             attachment: model.attachment,
-            started: time::monotonic(),
-            usage: Usage::default(),
-            children_usage: Usage::default(),
+            ..Process::new(credential, model.limits.clone(), model.name)
         })?;
         let pid = self.admit(child)?;
         self.namespace.append(Chain::Children, parent, pid)?;
@@ -57,30 +44,7 @@ impl State {
         }
         self.credentials.get(credential)?;
         self.namespace.last = NONE;
-        self.admit(try_box(Process {
-            parent: NONE,
-            group: INIT,
-            session: INIT,
-            life: Life::Alive,
-            event: None,
-            links: Default::default(),
-            children: Default::default(),
-            news: Default::default(),
-            threads: Vec::new(),
-            credential,
-            guarded: false,
-            limits: self.first_limits.clone(),
-            name: Name::of_process(b"init"),
-            program: None,
-            exit_signal: 0,
-            execs: 0,
-            parent_execs: 0,
-            leader: false,
-            attachment: 0,
-            started: time::monotonic(),
-            usage: Usage::default(),
-            children_usage: Usage::default(),
-        })?)
+        self.admit(try_box(Process::new(credential, self.first_limits.clone(), Name::of_process(b"init")))?)
     }
 
     /// Numbers a process, and counts it in everything but its parent's children.

@@ -1,11 +1,11 @@
 //! What is recorded of one process.
 
 use crate::limits::Limits;
-use crate::namespace::{Link, List};
+use crate::namespace::{INIT, Link, List, NONE};
 use alloc::vec::Vec;
 use tessera_api::{CredentialId, Handle, Pid, Usage};
-use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, Slab};
+use tessera_sdk::{Result, time};
 
 /// A process, from its creation until its parent has waited for it.
 pub struct Process {
@@ -51,6 +51,35 @@ pub struct Process {
 }
 
 impl Process {
+    /// One that starts now, with no parent, in the first process's group and session.
+    #[inline]
+    pub fn new(credential: CredentialId, limits: Arc<Limits>, name: Name<16>) -> Self {
+        Self {
+            parent: NONE,
+            group: INIT,
+            session: INIT,
+            life: Life::Alive,
+            event: None,
+            links: Default::default(),
+            children: List::default(),
+            news: List::default(),
+            threads: Vec::new(),
+            credential,
+            guarded: false,
+            limits,
+            name,
+            program: None,
+            exit_signal: 0,
+            execs: 0,
+            parent_execs: 0,
+            leader: false,
+            attachment: 0,
+            started: time::monotonic(),
+            usage: Usage::default(),
+            children_usage: Usage::default(),
+        }
+    }
+
     /// How many tasks count against its user's `RLIMIT_NPROC`.
     pub fn task_count(&self) -> u32 {
         self.threads.len() as u32 + 1

@@ -6,7 +6,7 @@ use crate::namespace::NONE;
 use crate::process::Name;
 use tessera_api::errno::{EINVAL, EPERM};
 use tessera_api::{
-    ChildEvent, CredentialId, Credentials, Executable, Handle, Job, Limit, Pid, Processes, SignalInfo, Usage,
+    ChildEvent, CredentialId, Credentials, Executable, Handle, Job, Limit, Load, Pid, Processes, SignalInfo, Usage,
 };
 use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token, log};
 use zerocopy::IntoBytes;
@@ -185,7 +185,7 @@ impl Processes for ProcessManager {
         Ok(())
     }
 
-    fn count(&self) -> Result<u32> {
-        Ok(self.state.lock().namespace.population)
+    fn load(&self) -> Result<Load> {
+        self.measure_load()
     }
 }

@@ -7,7 +7,7 @@ use crate::{exec, files};
 use core::sync::atomic::AtomicU32;
 use tessera_api::errno::{ENOEXEC, ESRCH};
 use tessera_api::{
-    Descriptor, Files, Identity, Memory, Pid, Processes, SignalInfo, Stream, TaskSnapshot, Tasks, Terminals,
+    ContextId, Descriptor, Files, Identity, Memory, Pid, Processes, SignalInfo, Stream, TaskSnapshot, Tasks, Terminals,
 };
 use tessera_core::sync::SpinLock;
 use tessera_core::token::Token;
@@ -125,7 +125,7 @@ impl Tasks for Shim {
                 caught: state.actions.caught().0,
                 threads: state.member_count,
                 running: state.members.iter().filter(|(_, member)| member.thread.is_runnable()).count() as u32,
-                context: first.files.context(),
+                context: state.members.iter().find_map(|(_, member)| member.files.context()).unwrap_or(ContextId::NONE),
                 nice: first.nice.into(),
             })
         })

@@ -72,12 +72,14 @@ same_layout!(Summary, sysinfo, total: totalram, shared: sharedram, threads: proc
 fn summary(task: &mut Task, into: UserPtr<Summary>) -> Result<()> {
     let statistics = system::statistics()?;
     let bytes = |frames: u64| frames * PAGE_SIZE as u64;
+    let load = task.shim.processes.load()?;
     let summary = Summary {
         uptime: monotonic().div_ceil(SECOND),
+        loads: load.averages,
         total: bytes(statistics.total_frames),
         free: bytes(statistics.free_frames),
         shared: bytes(statistics.object_frames),
-        threads: task.shim.processes.count()? as u16,
+        threads: load.threads as u16,
         unit: 1,
         ..Summary::default()
     };

@@ -50,6 +50,23 @@ CASE(sysinfo_and_meminfo_agree) {
     BETWEEN(labelled_number("/proc/meminfo", "MemAvailable:"), 1, total);
 }
 
+static long load_in_sysinfo(void) {
+    struct sysinfo info;
+    OK(sysinfo(&info));
+    return info.loads[0] * 100 >> SI_LOAD_SHIFT;
+}
+
+CASE(sysinfo_and_loadavg_agree) {
+    // The averages move only every few seconds, and this loop is the load that moves them.
+    for (long before, listed;;) {
+        before = load_in_sysinfo();
+        listed = atof(contents("/proc/loadavg")) * 100;
+        if (listed < 2 || before != load_in_sysinfo()) continue;
+        BETWEEN(before, listed - 1, listed + 1);
+        return;
+    }
+}
+
 CASE(mounts_and_online_cpus_are_listed) {
     CONTAINS(contents("/proc/mounts"), " /proc proc ");
     cpu_set_t allowed;
@@ -127,4 +144,27 @@ CASE(proc_follows_a_process_through_its_life) {
     KILLED(child, SIGKILL);
     CHECK(!is_listed(child));
     FAILS(open(formatted("/proc/%d/stat", child), O_RDONLY), ENOENT);
+}
+
+CASE(stopping_a_group_stops_the_child_of_a_fork_under_way) {
+    volatile pid_t *newest = SHARED_MEMORY(PAGE);
+    pid_t leader = FORK(
+        // Much to copy, so that most of the time goes in forking.
+        memset(PRIVATE_MEMORY(16 * MIB), 1, 16 * MIB); for (;;) {
+            pid_t child = OK(syscall(SYS_clone, CLONE_PARENT_SETTID | SIGCHLD, 0, newest, 0, 0));
+            if (child == 0) sleep_forever();
+            *newest = 0;
+            OK(kill(child, SIGKILL));
+            KILLED(child, SIGKILL);
+        });
+    OK(setpgid(leader, leader));
+    for (int round = 0; round < 20; round++) {
+        let_others_block();
+        OK(killpg(leader, SIGSTOP));
+        STOPS(leader, SIGSTOP);
+        if (*newest && getpgid(*newest) == leader) await_state(*newest, 'T');
+        OK(killpg(leader, SIGCONT));
+    }
+    OK(killpg(leader, SIGKILL));
+    KILLED(leader, SIGKILL);
 }

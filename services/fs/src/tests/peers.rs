@@ -112,6 +112,6 @@ impl Processes for FakeProc {
         name(Pid) -> [u8; 16];
         host_name(bool, &mut [u8]) -> usize;
         set_host_name(CredentialId, bool, &[u8]) -> ();
-        count() -> u32;
+        load() -> Load;
     }
 }

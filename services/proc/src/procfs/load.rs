@@ -20,7 +20,7 @@ pub struct Averages {
 }
 
 impl Averages {
-    /// The averages in hundredths. `busy` is summed over the CPUs, and `queued` threads are waiting for one.
+    /// The averages, in fixed point. `busy` is summed over the CPUs, and `queued` threads are waiting for one.
     pub fn update(&mut self, time: u64, busy: u64, queued: u64) -> [u64; 3] {
         let elapsed = time.saturating_sub(self.time);
         if elapsed >= PERIOD {
@@ -31,8 +31,13 @@ impl Averages {
             }
             (self.time, self.busy) = (time, busy);
         }
-        self.loads.map(|load| (load * 100 + ONE / 2) / ONE)
+        self.loads
     }
+}
+
+/// An average to the nearest hundredth.
+pub fn hundredths(average: u64) -> u64 {
+    (average * 100 + ONE / 2) / ONE
 }
 
 fn power(mut base: u64, mut exponent: u64) -> u64 {
@@ -55,14 +60,14 @@ mod tests {
     #[test]
     fn a_busy_minute_raises_the_averages_and_an_idle_one_lowers_them() {
         let mut averages = Averages::default();
-        assert_eq!(averages.update(MINUTE, MINUTE, 0), [63, 18, 6]);
-        assert_eq!(averages.update(2 * MINUTE, MINUTE, 0), [23, 15, 6]);
+        assert_eq!(averages.update(MINUTE, MINUTE, 0).map(hundredths), [63, 18, 6]);
+        assert_eq!(averages.update(2 * MINUTE, MINUTE, 0).map(hundredths), [23, 15, 6]);
     }
 
     #[test]
     fn queued_threads_count_and_asking_again_changes_nothing() {
         let mut averages = Averages::default();
-        assert_eq!(averages.update(1000 * MINUTE, 1000 * MINUTE, 2), [300; 3]);
-        assert_eq!(averages.update(1000 * MINUTE + 1, 1000 * MINUTE, 0), [300; 3]);
+        assert_eq!(averages.update(1000 * MINUTE, 1000 * MINUTE, 2).map(hundredths), [300; 3]);
+        assert_eq!(averages.update(1000 * MINUTE + 1, 1000 * MINUTE, 0).map(hundredths), [300; 3]);
     }
 }

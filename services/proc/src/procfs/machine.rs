@@ -1,10 +1,11 @@
 //! The text of the files about the whole machine.
 
 use super::layout::MachineFile;
+use super::load;
 use crate::ProcessManager;
 use core::fmt;
 use tessera_api::errno::{EISDIR, ENOENT};
-use tessera_api::{PID_LIMIT, RELEASE, Viewer};
+use tessera_api::{Load, PID_LIMIT, RELEASE, Viewer};
 use tessera_sdk::fallible::{Text, TryGrow};
 use tessera_sdk::system::{self, Statistics};
 use tessera_sdk::{PAGE_SIZE, Result, time};
@@ -90,13 +91,18 @@ impl ProcessManager {
         Ok(Activity { time, busy, user_time, running, statistics })
     }
 
-    fn write_load(&self, text: &mut Text) -> Result<()> {
+    pub(crate) fn measure_load(&self) -> Result<Load> {
         let Activity { time, busy, running, .. } = self.activity()?;
         // The thread that asks is running only because it asks.
         let queued = running.saturating_sub(system::cpu_count() as u64 + 1);
-        let [one, five, fifteen] = self.procfs.lock().load.update(time, busy, queued).map(Hundredths);
-        let namespace = &self.state.lock().namespace;
-        writeln!(text, "{one} {five} {fifteen} {running}/{} {}", namespace.population, namespace.last.0)
+        let averages = self.procfs.lock().load.update(time, busy, queued);
+        Ok(Load { averages, threads: self.state.lock().namespace.population, running: running as u32 })
+    }
+
+    fn write_load(&self, text: &mut Text) -> Result<()> {
+        let Load { averages, threads, running } = self.measure_load()?;
+        let [one, five, fifteen] = averages.map(load::hundredths).map(Hundredths);
+        writeln!(text, "{one} {five} {fifteen} {running}/{threads} {}", self.state.lock().namespace.last.0)
     }
 
     fn write_statistics(&self, text: &mut Text) -> Result<()> {

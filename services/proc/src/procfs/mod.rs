@@ -53,10 +53,11 @@ impl State {
     fn open_to(&self, viewer: Viewer, task: Pid) -> Result<Pid> {
         let pid = self.namespace.owner(task).map_err(gone)?;
         let (process, own) = (self.namespace.process(pid)?, self.credentials.get(viewer.credential)?);
-        let allowed = pid == viewer.process
+        let theirs = self.credentials.get(process.credential)?;
+        // An open file outlasts its opener, whose number may by now be another user's.
+        let allowed = pid == viewer.process && theirs.user.real == own.user.real
             || self.credentials.is_privileged(viewer.credential)?
-            || !process.guarded
-                && is_wholly(self.credentials.get(process.credential)?, own.user.files, own.group.files);
+            || !process.guarded && is_wholly(theirs, own.user.files, own.group.files);
         if allowed { Ok(pid) } else { Err(EACCES) }
     }
 

@@ -99,7 +99,8 @@ impl ProcessManager {
             }
             ProcessFile::WorkingDirectory | ProcessFile::Root => {
                 let handle = if file == ProcessFile::Root { Handle::NONE } else { Handle::WORKING_DIRECTORY };
-                return Ok(LinkTarget { handle, context: self.needs.tasks.inspect(pid).map_err(gone)?.context });
+                let context = self.needs.tasks.inspect(pid).map_err(gone)?.context;
+                return if context == ContextId::NONE { Err(ENOENT) } else { Ok(LinkTarget { handle, context }) };
             }
             _ => return Err(EINVAL),
         };

@@ -80,6 +80,14 @@ fn another_users_secrets_and_a_set_user_programs_are_closed() {
 }
 
 #[test]
+fn an_opener_whose_number_went_to_another_user_sees_no_secrets() {
+    let system = System::new();
+    let [successor, former] = [5, 6].map(|user| system.log_in(user));
+    let opener = Viewer { process: successor.process, ..former };
+    assert_eq!([successor, opener].map(|viewer| system.text(viewer, "2/environ")), [Ok("A=b\0".into()), Err(EACCES)]);
+}
+
+#[test]
 fn tables_are_whole() {
     let system = System::new();
     assert_eq!(system.text(ADMINISTRATOR, "1/mounts").unwrap().len(), peers::MOUNT_TABLE);

@@ -79,6 +79,10 @@ impl System {
         self.exit(process, status, false, Usage { user_time: 5, ..Usage::default() }).unwrap();
     }
 
+    fn population(&self) -> u32 {
+        self.state.lock().namespace.population
+    }
+
     fn reap(&self, parent: Pid, which: i32, options: u32) -> Result<(Pid, u32)> {
         self.wait(parent, which, options).map(|event| (event.process, event.status))
     }

@@ -23,7 +23,7 @@ fn a_child_is_announced_reaped_once_and_forgotten() {
         assert_eq!(system.reap(INIT, child.0 as i32, options), Ok((child, 7 << 8)));
     }
     assert_eq!((identity(&system, child), system.reap(INIT, -1, WEXITED)), ([0; 4], Err(ECHILD)));
-    assert_eq!((system.children_usage(INIT).unwrap().user_time, system.count()), (5, Ok(1)));
+    assert_eq!((system.children_usage(INIT).unwrap().user_time, system.population()), (5, 1));
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn numbers_wrap_around_those_of_threads_and_of_groups_without_a_leader() {
     system.end(leader, 0);
     system.reap(INIT, -1, WEXITED).unwrap();
     while system.create_thread(INIT) != Err(EAGAIN) {}
-    assert_eq!(system.count(), Ok(PID_LIMIT - 2));
+    assert_eq!(system.population(), PID_LIMIT - 2);
     system.end_thread(Pid(999)).unwrap();
     assert_eq!((system.fork(INIT), system.end_thread(Pid(PID_LIMIT - 1))), (Pid(999), Ok(())));
 }

@@ -84,7 +84,7 @@ impl Processes for Peers {
         groups(CredentialId, LeaseMut<'_>) -> usize; set_ids(Pid, CredentialId, bool, u32, [u32; 3]) -> Credentials;
         set_groups(Pid, CredentialId, Lease<'_>) -> Credentials; limits(CredentialId, Pid) -> [Limit; LIMIT_COUNT];
         set_limit(CredentialId, Pid, u32, Limit) -> Limit; set_name(Pid, &[u8]); name(Pid) -> [u8; 16];
-        host_name(bool, &mut [u8]) -> usize; set_host_name(CredentialId, bool, &[u8]); count() -> u32;
+        host_name(bool, &mut [u8]) -> usize; set_host_name(CredentialId, bool, &[u8]); load() -> Load;
     }
 }
 

@@ -110,7 +110,7 @@ fn start(shim: &'static Shim, path: &[u8]) -> Result<()> {
     [&b"HOME=/"[..], b"TERM=linux"].into_iter().try_for_each(|text| strings.push(text))?;
 
     let files = Files::first(shim)?;
-    let origin = Origin { context: files.view().context(), at: Handle::WORKING_DIRECTORY, process: pid, credential };
+    let origin = Origin { context: files.context(), at: Handle::WORKING_DIRECTORY, process: pid, credential };
     let image = Image::load(shim, origin, ProgramFile::open(shim, origin, path, 0)?, strings, stack_limit, true)?;
     let thread = Thread::new()?;
     let member = Member::new(thread.clone(), files.view());

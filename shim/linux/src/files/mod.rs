@@ -142,9 +142,14 @@ impl Files {
         task.files.descriptors.get(descriptor)
     }
 
+    /// The file system context.
+    pub fn context(&self) -> ContextId {
+        self.context_id
+    }
+
     /// What other threads may see of this share.
     pub fn view(&self) -> View {
-        View { table: self.descriptors.table(), context: self.context_id }
+        View { table: self.descriptors.table(), context: Some(self.context_id) }
     }
 }
 
@@ -152,13 +157,18 @@ impl Files {
 #[derive(Clone)]
 pub struct View {
     table: Arc<Table>,
-    context: ContextId,
+    context: Option<ContextId>,
 }
 
 impl View {
-    /// The file system context.
-    pub fn context(&self) -> ContextId {
+    /// The file system context, unless the thread is giving it up.
+    pub fn context(&self) -> Option<ContextId> {
         self.context
+    }
+
+    /// Stops naming the context. Call it before [`Files::release`], after which the number may be a stranger's.
+    pub fn forget_context(&mut self) {
+        self.context = None;
     }
 
     /// The first open descriptor numbered `from` or higher, or `ENOENT`.

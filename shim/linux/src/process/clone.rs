@@ -176,8 +176,9 @@ fn make_process(task: &Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
     let birth = shim.registry.begin_birth();
     let pid = shim.processes.create(task.pid(), task.credential(), request.flags)?;
     let make = || {
-        // A signal that has killed the parent's group came too early to find the child.
-        if task.thread.is_interrupted() && task.process.state.lock().dooms(task.slot) {
+        // A signal that ends or stops the parent's group came too early to find the child. Other signals do not start
+        // the call again, or a fast timer could keep it from ever finishing.
+        if task.thread.is_interrupted() && task.process.state.lock().halts(task.slot) {
             return Err(RESTART_ALWAYS);
         }
         let (id, tables) = (space.id(), space.tables.clone());

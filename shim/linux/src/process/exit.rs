@@ -167,6 +167,7 @@ impl Task {
     pub fn finish(mut self) {
         let status = self.departure.status.unwrap_or(0);
         self.depart();
+        self.process.state.lock().member(self.slot).files.forget_context();
         self.files.release();
         let Self { shim, files, process, slot, tid, tables, .. } = self;
         user::set_space(None);

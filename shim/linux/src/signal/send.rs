@@ -97,6 +97,13 @@ impl State {
         }
     }
 
+    /// Whether the calling thread is doomed, must park, or has a stop signal of the process's to take.
+    #[cold]
+    pub fn halts(&mut self, slot: u32) -> bool {
+        let stops = self.pending.signals() & SignalSet::STOPPING & !self.member(slot).blocked;
+        self.dooms(slot) || self.stop_signal != 0 || !stops.is_empty()
+    }
+
     /// Drops these signals wherever they are pending.
     pub(super) fn discard(&mut self, signals: SignalSet) {
         self.pending.discard(signals);
