@@ -34,25 +34,36 @@ pub fn is_present() -> bool {
     (ID_AA64DFR0_EL1.get() >> 20 & 0xf) + 1 >= 4
 }
 
-/// Lets watchpoints fire at EL1 of this CPU, and clears those that it uses.
+/// Lets watchpoints fire at EL1 of this CPU, after it has cleared every watchpoint and breakpoint.
 ///
 /// # Safety
 /// The caller runs at EL1 with debug exceptions masked, on a CPU that has the watchpoints.
 #[cfg(target_arch = "aarch64")]
 pub unsafe fn enable(core: Fence) {
     const MONITOR_AND_KERNEL_DEBUG: u64 = 1 << 15 | 1 << 13;
+    use aarch64_cpu::registers::{ID_AA64DFR0_EL1, Readable};
+    let last = |field: u32| ID_AA64DFR0_EL1.get() >> field & 0xf;
     // SAFETY: nothing fires until a gate unmasks debug exceptions.
     unsafe {
         core::arch::asm!(
             // A CPU comes out of reset with the OS lock set, which silently holds back every debug exception.
             "msr osdlr_el1, xzr",
             "msr oslar_el1, xzr",
-            ".irp n, 0, 1, 2, 3",
+            // Reset leaves their enable bits unknown, and only those that exist may be written.
+            ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
+            "cmp {last_watchpoint}, #\\n",
+            "b.lo 2f",
             "msr dbgwcr\\n\\()_el1, xzr",
+            "2: cmp {last_breakpoint}, #\\n",
+            "b.lo 3f",
+            "msr dbgbcr\\n\\()_el1, xzr",
+            "3:",
             ".endr",
             "msr dbgwvr0_el1, {core}",
             "msr mdscr_el1, {control}",
             "isb",
+            last_watchpoint = in(reg) last(20),
+            last_breakpoint = in(reg) last(12),
             core = in(reg) core.start,
             control = in(reg) MONITOR_AND_KERNEL_DEBUG,
             options(nostack),

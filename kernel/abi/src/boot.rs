@@ -51,7 +51,7 @@ pub struct DomainRecord {
     pub services: [u8; 128],
     /// A bit for each endpoint that it may call.
     pub callable: u64,
-    /// The most heap that it may have, in bytes.
+    /// The most that its heap and the capacity of its tokens may add up to, in bytes.
     pub memory_limit: u64,
     /// The isolation class: 0, 1 or 2.
     pub class: u32,

@@ -99,9 +99,10 @@ calls! { |domain|
         Ok(woken as u64)
     },
     ThreadSpawn(argument) => {
-        // If the domain dies, so does its thread.
-        let work = try_box(move || _ = rpc::control(domain, THREAD, argument))?;
-        Thread::new().map(|thread| Thread::start(&thread, work)).map(done)
+        // The thread keeps its stack until its work ends or the domain dies.
+        let (thread, stack) = (Thread::new()?, domain.take_pooled_stack()?);
+        let work = try_box(move || _ = rpc::control(stack, THREAD, argument));
+        work.inspect_err(|_| stack.return_to_pool()).map(|work| Thread::start(&thread, work)).map(done)
     },
     HeapGrow(bytes) => domain.grow_heap(bytes as usize).map(|address| address as u64),
 
@@ -118,12 +119,8 @@ calls! { |domain|
     CapabilityDelete(handle) => domain.capabilities.delete(handle).map(done),
 
     TokenCreate(capacity) => {
-        if capacity as usize > tessera_abi::layout::MAPPINGS.len() {
-            return Err(Error::NO_MEMORY);
-        }
+        domain.charge(capacity as usize)?;
         let token = Token::new(capacity as usize)?;
-        // Mapping it at once counts it against the domain's addresses.
-        token.map(domain, Access::READ | Access::WRITE)?;
         domain.capabilities.create(Object::Token(token), Rights::all())
     },
     TokenMap(handle) => {
@@ -200,7 +197,7 @@ calls! { |domain|
         }
         Ok(0)
     },
-    InterruptWait(handle) => domain.capabilities.line(handle, Rights::READ).map(device::Line::wait).map(done),
+    InterruptWait(handle) => domain.capabilities.line(handle, Rights::READ).map(|line| line.wait(domain)).map(done),
     ClockSet(nanoseconds) => domain.require(Grants::CLOCK).map(|()| clock::set_wall(nanoseconds)).map(done),
     PowerOff(restart) => {
         domain.require(Grants::POWER)?;
@@ -224,21 +221,22 @@ fn log(domain: &Domain, level: u64, text: usize, length: usize) -> Result<u64> {
     Ok(0)
 }
 
-fn wait_on_word(domain: &Domain, address: usize, expected: u32, deadline: u64, flags: WaitFlags) -> Result<()> {
-    let holder = |thread: &Thread| thread.has_stack(domain, expected & !LOCK_CONTENDED);
-    let lent = flags.contains(WaitFlags::LOCK) && scheduler::lend_priority(holder);
-    let deadline = if lent { deadline.min(clock::now() + LENDING_INTERVAL) } else { deadline };
+fn wait_on_word(domain: &'static Domain, address: usize, expected: u32, deadline: u64, flags: WaitFlags) -> Result<()> {
     let unchanged = || {
         let mut word = 0u32;
         domain.read(address, word.as_mut_bytes()).map(|()| word == expected && !domain.is_dead())
     };
-    wait::wait(
-        Key::at(domain.wait_owner(), address),
-        wait::ANY,
-        unchanged,
-        deadline,
-        flags.contains(WaitFlags::INTERRUPTIBLE),
-    )
+    let sleep = |deadline, interruptible| {
+        wait::wait(Key::at(domain.wait_owner(), address), wait::ANY, unchanged, deadline, interruptible)
+    };
+    if !flags.contains(WaitFlags::LOCK) {
+        return domain.with_sleeper(|| sleep(deadline, flags.contains(WaitFlags::INTERRUPTIBLE)));
+    }
+    // While a holder is queued it cannot unlock, so if the word is the same it is sure to give the priority back.
+    let lent = scheduler::lend_priority(|thread| {
+        thread.has_stack(domain, expected & !LOCK_CONTENDED) && unchanged() == Ok(true)
+    });
+    sleep(if lent { deadline.min(clock::now() + LENDING_INTERVAL) } else { deadline }, false)
 }
 
 #[inline(always)]

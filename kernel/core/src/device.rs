@@ -3,7 +3,7 @@
 use crate::domain::Domain;
 use crate::sync::SpinLock;
 use crate::wait::{self, Key};
-use core::sync::atomic::{AtomicBool, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use tessera_abi::call::FOREVER;
 use tessera_abi::{Error, Result};
 use tessera_hal::machine::Console;
@@ -14,6 +14,8 @@ use tessera_hal::{interrupt, platform};
 pub(crate) struct Line {
     number: u32,
     fired: AtomicBool,
+    /// The driver's domain, as the wait queues name it: its death then ends the wait.
+    owner: AtomicUsize,
 }
 
 static CONSOLE: spin::Once<(Console, Line)> = spin::Once::new();
@@ -21,7 +23,9 @@ static CONSOLE: spin::Once<(Console, Line)> = spin::Once::new();
 static ROUTES: SpinLock<()> = SpinLock::new(());
 
 pub(crate) fn set_console(console: Console) {
-    CONSOLE.call_once(|| (console, Line { number: console.line, fired: AtomicBool::new(false) }));
+    CONSOLE.call_once(|| {
+        (console, Line { number: console.line, fired: AtomicBool::new(false), owner: AtomicUsize::new(0) })
+    });
 }
 
 pub(crate) fn console() -> &'static (Console, Line) {
@@ -31,21 +35,27 @@ pub(crate) fn console() -> &'static (Console, Line) {
 pub(crate) fn line_fired(number: u32) {
     let (_, line) = console();
     if number == line.number {
-        line.fired.store(true, Ordering::Release);
-        wait::wake(Key::of(line), wait::ANY, usize::MAX);
+        line.fired.store(true, Ordering::SeqCst);
+        wait::wake(line.key(), wait::ANY, usize::MAX);
     }
 }
 
 impl Line {
+    fn key(&self) -> Key {
+        Key::at(self.owner.load(Ordering::SeqCst), core::ptr::from_ref(self) as usize)
+    }
+
     /// Sleeps until the line has fired since the last call.
-    pub(crate) fn wait(&self) {
+    pub(crate) fn wait(&self, driver: &Domain) {
+        self.owner.store(driver.wait_owner(), Ordering::SeqCst);
         {
             let _routes = ROUTES.lock();
             interrupt::unmask(self.number);
         }
-        while !self.fired.swap(false, Ordering::Acquire) {
+        while !self.fired.swap(false, Ordering::SeqCst) && !driver.is_dead() {
+            let quiet = || Ok(!self.fired.load(Ordering::SeqCst) && !driver.is_dead());
             // Whatever ends the wait, the flag decides.
-            let _ = wait::wait(Key::of(self), wait::ANY, || Ok(!self.fired.load(Ordering::Acquire)), FOREVER, false);
+            let _ = wait::wait(self.key(), wait::ANY, quiet, FOREVER, false);
         }
     }
 }

@@ -73,10 +73,9 @@ fn backtrace(image: &str, base: usize, stack: core::ops::Range<usize>, position:
         let mut record = [0usize; 2];
         let within = frame >= stack.start && frame <= stack.end - size_of_val(&record);
         // SAFETY: the record is a local, and the range holds nothing that reading disturbs.
-        if !within
-            || unsafe { copy::copy(record.as_mut_ptr().cast(), frame as _, size_of_val(&record)) }.is_err()
-            || record[1] == 0
-        {
+        let read =
+            within && unsafe { copy::copy(record.as_mut_ptr().cast(), frame as _, size_of_val(&record)) }.is_ok();
+        if !read || record[1] == 0 {
             return;
         }
         // The call is just before where it returns to.

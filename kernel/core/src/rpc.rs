@@ -19,37 +19,54 @@ const STACK_NEEDED: usize = 8 * 1024;
 
 type Words = [u64; REGISTER_WORDS];
 
-/// Runs a stack's domain on it, and gives the stack back with the reply.
+/// Runs a stack's domain on it.
+///
+/// A gate destroys nearly every register, so the thread and the stack are found again and returned, which is cheaper
+/// than saving them. The usual call from the kernel image is to IC1; with `compact`, only that is inlined.
 ///
 /// # Safety
 /// Interrupts must be masked, and the stack must be the running thread's.
 #[inline(always)]
-pub(crate) unsafe fn enter(thread: &Thread, stack: &'static Stack, selector: Selector, words: Words) -> (&'static Stack, Reply) {
-    let ([a, b, c, d], gate, outer) = (words, &stack.domain.gate, thread.serving.replace(Some(stack)));
-    stack.outer.set(outer);
+pub(crate) unsafe fn enter(
+    thread: &Thread,
+    stack: &'static Stack,
+    selector: Selector,
+    [a, b, c, d]: Words,
+    compact: bool,
+) -> (&'static Thread, &'static Stack, Reply) {
+    let callee = stack.domain;
+    stack.outer.set(thread.serving.replace(Some(stack)));
     // SAFETY: the thread's record says where it is, and an IC1 domain may see the program that it serves.
     unsafe {
-        let reply = if stack.domain.is_live_in_ic1() && thread.loaded_space.get() == thread.user_space.get() {
-            gate.prepare(&thread.cpu().hardware);
-            gate.enter_ic1([selector.0, a, b, c, d, stack.top as u64])
+        let reply = if callee.is_live_in_ic1() && thread.loaded_space.get() == thread.user_space.get() {
+            callee.gate.prepare(&thread.cpu().hardware);
+            callee.gate.enter_ic1([selector.0, a, b, c, d, stack.top as u64])
+        } else if compact {
+            enter_out_of_line(selector.0, a, b, c, d, stack)
         } else {
-            enter_otherwise(selector.0, a, b, c, d, stack)
+            enter_otherwise(thread, callee, [selector.0, a, b, c, d, stack.top as u64])
         };
-        // A gate destroys nearly every register, so finding these again is cheaper than saving them.
         let thread = thread::current();
         let stack = thread.serving.get().unwrap_unchecked();
         thread.serving.set(stack.outer.get());
-        (stack, reply)
+        (thread, stack, reply)
     }
+}
+
+/// # Safety
+/// As for `enter_otherwise`.
+#[inline(never)]
+unsafe extern "C" fn enter_out_of_line(selector: u64, a: u64, b: u64, c: u64, d: u64, stack: &Stack) -> Reply {
+    // SAFETY: the caller's promise.
+    unsafe { enter_otherwise(thread::current(), stack.domain, [selector, a, b, c, d, stack.top as u64]) }
 }
 
 /// Enters a domain where that takes more than its gate.
 ///
 /// # Safety
-/// As for `enter`, and the stack must be the thread's innermost.
-#[inline(never)]
-unsafe extern "C" fn enter_otherwise(selector: u64, a: u64, b: u64, c: u64, d: u64, stack: &Stack) -> Reply {
-    let (thread, callee, words) = (thread::current(), stack.domain, [selector, a, b, c, d, stack.top as u64]);
+/// As for `enter`, and the domain must be that of the thread's innermost stack.
+#[inline(always)]
+unsafe fn enter_otherwise(thread: &Thread, callee: &Domain, words: [u64; 6]) -> Reply {
     let before = thread.loaded_space.get();
     if callee.is_dead() {
         return Err(Error::DEAD).into();
@@ -59,9 +76,10 @@ unsafe extern "C" fn enter_otherwise(selector: u64, a: u64, b: u64, c: u64, d: u
         let reply = match callee.class {
             Class::Ic2 if thread.user_state_live.get() => {
                 hide_user_state(thread);
-                let reply = enter_otherwise(selector, a, b, c, d, stack);
-                reveal_user_state(thread);
-                return reply;
+                thread.load_space(callee.own_space());
+                let reply = callee.gate.enter_ic2(words);
+                reveal_user_state(thread::current());
+                reply
             }
             Class::Ic2 => {
                 thread.load_space(callee.own_space());
@@ -74,8 +92,9 @@ unsafe extern "C" fn enter_otherwise(selector: u64, a: u64, b: u64, c: u64, d: u
                 callee.gate.enter_ic1(words)
             }
             Class::Ic0 => {
+                let [selector, a, b, c, d, inbox] = words;
                 cpu::enable_interrupts();
-                let reply = domain::kernel_entry()(selector, a, b, c, d, stack.top);
+                let reply = domain::kernel_entry()(selector, a, b, c, d, inbox as usize);
                 cpu::disable_interrupts();
                 return reply;
             }
@@ -103,6 +122,9 @@ fn reveal_user_state(thread: &Thread) {
 
 /// Who makes a call, and so how far its pointers are trusted.
 trait Caller: Copy {
+    /// Whether each call has its own copy of the way in, which must then be small.
+    const HAS_STUBS: bool;
+
     fn domain(self) -> &'static Domain;
 
     /// Copies between the caller's memory at `address` and an inbox.
@@ -127,6 +149,8 @@ trait Caller: Copy {
 struct Trusted;
 
 impl Caller for Trusted {
+    const HAS_STUBS: bool = true;
+
     #[inline(always)]
     fn domain(self) -> &'static Domain {
         domain::kernel()
@@ -149,6 +173,8 @@ impl Caller for Trusted {
 }
 
 impl Caller for &'static Domain {
+    const HAS_STUBS: bool = false;
+
     #[inline(always)]
     fn domain(self) -> &'static Domain {
         self
@@ -166,13 +192,7 @@ impl Caller for &'static Domain {
 /// # Safety
 /// The shape must be valid, and the parcel's pointers as good as the caller's kind promises.
 #[inline(always)]
-unsafe fn send(
-    thread: &Thread,
-    caller: impl Caller,
-    stack: &Stack,
-    shape: Shape,
-    parcel: &Parcel,
-) -> Result<()> {
+unsafe fn send(thread: &Thread, caller: impl Caller, stack: &Stack, shape: Shape, parcel: &Parcel) -> Result<()> {
     let inbox = stack.inbox;
     // SAFETY: the inbox is this call's, and every length is checked against its part.
     unsafe {
@@ -193,7 +213,9 @@ unsafe fn send(
     for (place, &loan) in stack.leases.iter().zip(&parcel.loans).take(shape.leases) {
         place.set(MaybeUninit::new(Place::check(thread, caller.domain(), loan)?));
     }
-    stack.lease_count.set(shape.leases);
+    if shape.leases > 0 {
+        stack.lease_count.set(shape.leases);
+    }
     Ok(())
 }
 
@@ -222,29 +244,36 @@ unsafe fn receive(caller: impl Caller, stack: &Stack, shape: Shape, parcel: &Par
 /// # Safety
 /// Interrupts must be masked, and the rest is as for `send`.
 #[inline(always)]
-unsafe fn call(caller: impl Caller, selector: Selector, shape: Shape, words: Words, parcel: &Parcel) -> Reply {
-    let (thread, endpoint) = (thread::current(), selector.endpoint());
-    thread.cpu().counters.rpc_calls.add(1);
-    let stack = match Stack::take(thread.cpu(), endpoint) {
+unsafe fn call<C: Caller>(
+    thread: &Thread,
+    caller: C,
+    selector: Selector,
+    shape: Shape,
+    words: Words,
+    parcel: &Parcel,
+) -> Reply {
+    let (cpu, endpoint) = (thread.cpu(), selector.endpoint());
+    cpu.counters.rpc_calls.add(1);
+    let stack = match Stack::take(cpu, endpoint) {
         Ok(stack) => stack,
         Err(error) => return Err(error).into(),
     };
     // SAFETY: the caller's promise, and the stack is this call's.
-    let (stack, reply) = unsafe {
-        match send(thread, caller, stack, shape, parcel) {
-            Err(error) => (stack, Err(error).into()),
-            Ok(()) => {
-                let (stack, mut reply) = enter(thread, stack, selector, words);
-                if reply.status == 0
-                    && let Err(error) = receive(caller, stack, shape, parcel, reply.value)
-                {
-                    reply.status = error.code();
-                }
-                (stack, reply)
-            }
+    unsafe {
+        if let Err(error) = send(thread, caller, stack, shape, parcel) {
+            return stack.finish(thread.cpu(), endpoint, Err(error).into());
         }
-    };
-    stack.finish(crate::cpu::current(), endpoint, reply)
+        let (thread, stack, mut reply) = enter(thread, stack, selector, words, C::HAS_STUBS);
+        if reply.status == 0
+            && let Err(error) = receive(caller, stack, shape, parcel, reply.value)
+        {
+            reply.status = error.code();
+        }
+        if shape.leases > 0 {
+            stack.lease_count.set(0);
+        }
+        stack.finish(thread.cpu(), endpoint, reply)
+    }
 }
 
 /// Calls an endpoint from the kernel image. It is inlined in each stub, where the shape is a constant.
@@ -255,18 +284,16 @@ unsafe fn call(caller: impl Caller, selector: Selector, shape: Shape, words: Wor
 pub unsafe fn call_from_kernel(selector: Selector, words: Words, parcel: Parcel) -> Reply {
     cpu::disable_interrupts();
     // SAFETY: the caller's promise.
-    let reply = unsafe { call(Trusted, selector, selector.shape(), words, &parcel) };
+    let reply = unsafe { call(thread::current(), Trusted, selector, selector.shape(), words, &parcel) };
     cpu::enable_interrupts();
     reply
 }
 
-/// Enters a domain with one of the core's own selectors. Interrupts are on.
-pub(crate) fn control(callee: &'static Domain, selector: Selector, argument: u64) -> Result<u64> {
-    let stack = callee.take_pooled_stack()?;
-    stack.lease_count.set(0);
+/// Enters a domain with one of the core's own selectors, on a stack from its pool. Interrupts are on.
+pub(crate) fn control(stack: &'static Stack, selector: Selector, argument: u64) -> Result<u64> {
     cpu::disable_interrupts();
     // SAFETY: the stack is this call's.
-    let (_, reply) = unsafe { enter(thread::current(), stack, selector, [argument, 0, 0, 0]) };
+    let (_, _, reply) = unsafe { enter(thread::current(), stack, selector, [argument, 0, 0, 0], true) };
     cpu::enable_interrupts();
     stack.deliver_wake();
     stack.return_to_pool();
@@ -282,7 +309,7 @@ pub(crate) fn call_from_domain(caller: &'static Domain, selector: Selector, word
         return Err(Error::TOO_BIG).into();
     } else if selector.has_shape(Shape::EMPTY) {
         // SAFETY: the call has nothing but its words.
-        return unsafe { call(caller, selector, Shape::EMPTY, words, &Parcel::default()) };
+        return unsafe { call(thread::current(), caller, selector, Shape::EMPTY, words, &Parcel::default()) };
     }
     let [a, b, c, d] = words;
     call_with_parcel(selector, a, b, c, d, parcel)
@@ -295,5 +322,5 @@ fn call_with_parcel(selector: Selector, a: u64, b: u64, c: u64, d: u64, address:
         return Err(Error::INVALID).into();
     }
     // SAFETY: the shape is valid, and a domain's pointers are checked as they are used.
-    unsafe { call(caller, selector, shape, [a, b, c, d], &parcel) }
+    unsafe { call(thread::current(), caller, selector, shape, [a, b, c, d], &parcel) }
 }

@@ -10,10 +10,12 @@ pub const WINDOW: usize = 0xffff_ffff_8000_0000;
 pub(crate) const IMAGE: usize = WINDOW + 2 * MIB;
 /// The registers of the interrupt controller and the serial log.
 pub(crate) const DEVICES: Range<usize> = WINDOW + 32 * MIB..WINDOW + 62 * MIB;
-/// The core's view of tokens and inboxes.
-pub const TOKENS: Range<usize> = WINDOW + 64 * MIB..WINDOW + 320 * MIB;
+/// The core's view of tokens.
+pub const TOKENS: Range<usize> = WINDOW + 64 * MIB..WINDOW + 192 * MIB;
+/// Its view of inboxes.
+pub const INBOXES: Range<usize> = TOKENS.end..WINDOW + 320 * MIB;
 /// The heap of the core and of IC0 services.
-pub const HEAP: Range<usize> = TOKENS.end..WINDOW + 640 * MIB;
+pub const HEAP: Range<usize> = INBOXES.end..WINDOW + 640 * MIB;
 /// Kernel stacks. What follows them is the architecture's.
 pub const STACKS: Range<usize> = HEAP.end..WINDOW + 1024 * MIB;
 

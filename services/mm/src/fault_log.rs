@@ -1,10 +1,9 @@
 //! Reads the CPUs' OPLogs, in which the core counts the faults that it resolves alone.
 
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::TryGrow;
-use tessera_sdk::paging::{CpuPaging, OPLOG_ENTRIES};
+use tessera_sdk::paging::{OPLOG_ENTRIES, OpLog};
 use tessera_sdk::sync::Mutex;
 
 const RING: u64 = OPLOG_ENTRIES as u64;
@@ -27,16 +26,16 @@ impl FaultLog {
     }
 
     /// Reports each fault since the last call once, by the slot of its space.
-    pub fn drain(&self, cpus: &[CpuPaging], mut report: impl FnMut(u32, u32)) {
-        for (cursor, cpu) in self.0.lock().iter_mut().zip(cpus) {
-            let logged = cpu.logged.load(Acquire);
+    pub fn drain<'a>(&self, logs: impl Iterator<Item = OpLog<'a>>, mut report: impl FnMut(u32, u32)) {
+        for (cursor, log) in self.0.lock().iter_mut().zip(logs) {
+            let logged = log.appended();
             // The ring's oldest entry is the one that the core overwrites next, so it counts as lost.
             for entry in cursor.entry.max(logged.saturating_sub(RING - 1))..logged {
-                let value = cpu.log[(entry % RING) as usize].load(Relaxed);
+                let (slot, faults) = log.entry(entry);
                 let reported = if entry == cursor.entry { cursor.reported } else { 0 };
-                *cursor = Cursor { entry, reported: value as u32 };
+                *cursor = Cursor { entry, reported: faults };
                 if cursor.reported > reported {
-                    report((value >> 32) as u32, cursor.reported - reported);
+                    report(slot, cursor.reported - reported);
                 }
             }
         }
@@ -46,6 +45,8 @@ impl FaultLog {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use core::sync::atomic::Ordering::Relaxed;
+    use tessera_sdk::paging::CpuPaging;
     use zerocopy::FromZeros;
 
     fn append(cpu: &CpuPaging, slot: u64, faults: u64) {
@@ -54,7 +55,7 @@ mod tests {
 
     fn drain(log: &FaultLog, cpus: &[CpuPaging]) -> [u32; 2] {
         let mut totals = [0; 2];
-        log.drain(cpus, |slot, faults| totals[slot as usize] += faults);
+        log.drain(cpus.iter().map(OpLog::from), |slot, faults| totals[slot as usize] += faults);
         totals
     }
 

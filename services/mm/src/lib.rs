@@ -71,14 +71,14 @@ impl Service for MemoryManager {
     fn new(needs: Needs) -> Result<Self> {
         let store = Store::new(needs.mapping, system::statistics()?.total_frames * PAGE)?;
         let cpus = Cpus::attach(&store.spaces, &store.ranges)?;
-        let fault_log = FaultLog::new(cpus.each().len())?;
+        let fault_log = FaultLog::new(cpus.logs().len())?;
         Ok(Self { needs, spaces: Spaces::new(store)?, cpus, fault_log, vdso: Once::new() })
     }
 }
 
 impl MemoryManager {
     fn count_faults(&self) {
-        self.fault_log.drain(self.cpus.each(), |slot, faults| self.spaces.add_faults(slot, faults));
+        self.fault_log.drain(self.cpus.logs(), |slot, faults| self.spaces.add_faults(slot, faults));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::capability::Owned;
 use crate::{Result, Shared, Table, backend, system};
+use core::sync::atomic::Ordering;
 use tessera_abi::call::Call;
 pub use tessera_abi::layout::USER_END;
 pub use tessera_abi::paging::*;
@@ -17,15 +18,38 @@ impl Cpus {
         Table::map(Owned(handle), system::cpu_count(), system::cpu_count()).map(Self)
     }
 
-    /// Each CPU's state, mapped read-only.
-    pub fn each(&self) -> &[CpuPaging] {
-        self.0.slots()
+    /// Each CPU's log.
+    pub fn logs(&self) -> impl ExactSizeIterator<Item = OpLog<'_>> {
+        self.0.slots().iter().map(OpLog::from)
     }
 
     /// Moves up to `frames` free frames to the PCache of this thread's CPU, and returns how many it then holds.
     /// Zero means that memory has run out.
     pub fn refill(&self, frames: usize) -> Result<usize> {
         backend::call(Call::PCacheRefill, [frames as u64]).map(|held| held as usize)
+    }
+}
+
+/// One CPU's OPLog. It can only be read, since in IC0 no mapping keeps a store from the frames beside it.
+#[derive(Clone, Copy, Debug)]
+pub struct OpLog<'a>(&'a CpuPaging);
+
+impl<'a> From<&'a CpuPaging> for OpLog<'a> {
+    fn from(cpu: &'a CpuPaging) -> Self {
+        Self(cpu)
+    }
+}
+
+impl OpLog<'_> {
+    /// How many entries were ever appended.
+    pub fn appended(self) -> u64 {
+        self.0.logged.load(Ordering::Acquire)
+    }
+
+    /// The entry with this number, or a later one in its place: a space's slot, and a count of faults.
+    pub fn entry(self, number: u64) -> (u32, u32) {
+        let word = self.0.log[number as usize % OPLOG_ENTRIES].load(Ordering::Relaxed);
+        ((word >> 32) as u32, word as u32)
     }
 }
 

@@ -22,7 +22,8 @@ pub struct Table<T> {
 }
 
 impl<T: FromBytes + Sync> Table<T> {
-    /// An empty table that can grow to `capacity` slots. A domain has 80 MiB of addresses for all of its tables.
+    /// An empty table that can grow to `capacity` slots. The capacity counts against the domain's memory limit
+    /// for good, and a domain has 80 MiB of addresses for all of its tables.
     pub fn new(capacity: usize) -> Result<Self> {
         let bytes = capacity.checked_mul(size_of::<T>()).ok_or(Error::INVALID)?;
         Self::map(Owned(backend::call(Call::TokenCreate, [bytes as u64])?), capacity, 0)

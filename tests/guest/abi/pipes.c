@@ -223,3 +223,30 @@ CASE(ppoll_and_pselect_swap_the_mask_while_waiting) {
     OK(raise(SIGUSR1));
     EQUAL(caught[SIGUSR1], 2);
 }
+
+static void *open_the_fifo(void *failures) {
+    int fd = open("fifo", O_RDONLY);
+    if (fd >= 0)
+        close(fd);
+    else
+        atomic_fetch_add((atomic_int *)failures, errno != ENOMEM);
+    return NULL;
+}
+
+// More threads sleep in one service than it has stacks for. Some may be refused, but the service must stay usable.
+CASE(a_crowd_that_waits_for_a_fifo_does_not_lock_others_out) {
+    static pthread_t threads[1700];
+    atomic_int failures = 0;
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    EQUAL(pthread_attr_setstacksize(&small, 128 << 10), 0);
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){4096, 4096}));
+    OK(mkfifo("fifo", 0600));
+    for (size_t index = 0; index < sizeof threads / sizeof *threads; index++)
+        EQUAL(pthread_create(&threads[index], &small, open_the_fifo, &failures), 0);
+    let_others_block();
+    OK(open("fifo", O_RDWR));
+    for (size_t index = 0; index < sizeof threads / sizeof *threads; index++)
+        EQUAL(pthread_join(threads[index], NULL), 0);
+    EQUAL(failures, 0);
+}

@@ -113,7 +113,7 @@ impl Domain {
             capabilities: Holder::new(),
             stacks: SpinLock::new(stack::Pool::new()),
             mappings_end: AtomicUsize::new(base + layout::MAPPINGS.start),
-            heap: SpinLock::new(Heap { given: 0, mapped: 0, limit: 0 }),
+            heap: SpinLock::new(Heap { given: 0, mapped: 0, limit: if trusted { usize::MAX } else { 0 } }),
         }
     }
 
@@ -215,10 +215,23 @@ impl Domain {
         window::map(self.root(), address, Entry::leaf(page, attributes, 0)).map(|()| address)
     }
 
+    /// Takes the capacity of a token out of the domain's memory limit, for good.
+    pub(crate) fn charge(&self, bytes: usize) -> Result<()> {
+        let mut heap = self.heap.lock();
+        let limit =
+            bytes.checked_next_multiple_of(PAGE_SIZE).and_then(|bytes| heap.limit.checked_sub(bytes.max(PAGE_SIZE)));
+        heap.limit = limit.filter(|&limit| limit >= heap.given).ok_or(Error::NO_MEMORY)?;
+        Ok(())
+    }
+
     /// Extends the heap, within the manifest's limit, and returns the address of the new part.
     pub(crate) fn grow_heap(&self, bytes: usize) -> Result<usize> {
         let (start, mut heap) = (self.base + layout::HEAP.start, self.heap.lock());
-        let end = heap.given.checked_add(bytes).filter(|&end| end <= heap.limit).ok_or(Error::NO_MEMORY)?;
+        let end = heap
+            .given
+            .checked_add(bytes)
+            .filter(|&end| end <= heap.limit.min(layout::HEAP.len()) && !self.is_kernel())
+            .ok_or(Error::NO_MEMORY)?;
         while heap.mapped < end {
             self.map_new(start + heap.mapped, Access::READ | Access::WRITE, |_| {})?;
             heap.mapped += PAGE_SIZE;

@@ -7,7 +7,7 @@ use crate::{cpu, rpc};
 use alloc::{boxed::Box, vec::Vec};
 use tessera_abi::boot::{DomainRecord, Grants, KERNEL_IMAGE, Manifest, kernel_base, user_base};
 use tessera_abi::rpc::START;
-use tessera_abi::{Error, Result, layout};
+use tessera_abi::{Error, Result};
 use tessera_hal::gate::{self, Gate, MECHANISM};
 use tessera_hal::table::Owner;
 use tessera_heap::fallible::{Text, TryGrow, try_box};
@@ -27,9 +27,7 @@ impl Site {
                 domain.map_entry_stacks()?;
                 domain
             }
-            Self::Ic2 => {
-                Domain::new(name, Class::Ic2, user_base(index), Owner::User, Some(AddressSpace::new(None)?))
-            }
+            Self::Ic2 => Domain::new(name, Class::Ic2, user_base(index), Owner::User, Some(AddressSpace::new(None)?)),
         })
     }
 
@@ -72,7 +70,7 @@ fn load(record: &'static DomainRecord, index: usize, site: Site, boot_image: &[u
     let mut domain = site.domain(text(&record.name), index)?;
     domain.gate = site.gate(domain.load(image.ok_or(Error::INVALID)?)?);
     (domain.callable, domain.grants) = (record.callable, Grants::from_bits_truncate(record.grants));
-    domain.heap.lock().limit = layout::HEAP.len().min(record.memory_limit as usize);
+    domain.heap.lock().limit = record.memory_limit as usize;
     log::info!("domain {} at {:#x}", domain.name, domain.base);
     Ok(Box::leak(try_box(domain)?))
 }
@@ -134,7 +132,7 @@ pub(crate) unsafe fn load_all(
 pub(crate) fn start_services(manifest: &Manifest) {
     for (number, &index) in (0..manifest.service_count.into()).zip(&manifest.services) {
         let domain = domain_at(index);
-        if let Err(error) = rpc::control(domain, START, number) {
+        if let Err(error) = domain.take_pooled_stack().and_then(|stack| rpc::control(stack, START, number)) {
             panic!("service {number}, in domain {}, did not start: {error:?}", domain.name);
         }
     }

@@ -2,8 +2,8 @@
 //!
 //! A tiny domain goes through the real gate, and reads and writes its own memory, the core's and its neighbours'.
 
-use super::placement::Site;
 use super::Stack;
+use super::placement::Site;
 use crate::memory::window;
 use crate::sync::Masked;
 use crate::{cpu, rpc, thread};
@@ -31,7 +31,7 @@ fn touch(stack: &'static Stack, address: usize, value: u64) -> Result<u64> {
     let _masked = Masked::new();
     stack.domain.gate.closed.store(false, SeqCst);
     // SAFETY: interrupts are masked, and the domain uses no stack and makes no call.
-    unsafe { rpc::enter(thread::current(), stack, Selector(1), [address as u64, value, 0, 0]) }.1.result()
+    unsafe { rpc::enter(thread::current(), stack, Selector(1), [address as u64, value, 0, 0], true) }.2.result()
 }
 
 fn holds_here(stack: &'static Stack) -> bool {

@@ -4,9 +4,11 @@
 //! are in a pool that grows on demand. A thread holds one only while it is inside the domain.
 
 use super::Domain;
-use crate::cpu::Cpu;
+use crate::cpu::{self, Cpu};
 use crate::lease::Place;
-use crate::memory::window;
+use crate::memory::{self, window};
+use crate::wait::{self, Key};
+use crate::{clock, thread};
 use alloc::boxed::Box;
 use core::cell::Cell;
 use core::mem::MaybeUninit;
@@ -20,6 +22,13 @@ use tessera_heap::fallible::try_box;
 /// Where in the slot the pages that the core maps too begin.
 const SHARED_OFFSET: usize = INBOX_OFFSET / PAGE_SIZE * PAGE_SIZE;
 
+const SLOTS: usize = (STACKS.end - STACKS.start) / STACK_SLOT;
+/// The most threads that may sleep in one domain for as long as others please. The other slots keep it working.
+const MAX_SLEEPERS: usize = SLOTS * 2 / 3;
+/// Stacks for nested calls, which a domain has besides one for each endpoint on each CPU and one for each sleeper.
+const SPARE: usize = 2;
+const STACK_POLL: u64 = 1_000_000;
+
 pub(crate) struct Stack {
     pub domain: &'static Domain,
     /// The core's address for the inbox.
@@ -28,7 +37,7 @@ pub(crate) struct Stack {
     pub top: usize,
     /// During a call: the caller's stack, unless the caller is the kernel image. In the pool: the next one.
     pub outer: Cell<Option<&'static Stack>>,
-    /// How many of the leases the call has.
+    /// How many of the leases the call has. It is zero between calls.
     pub lease_count: Cell<usize>,
     pub leases: [Cell<MaybeUninit<Place>>; MAX_LEASES],
 }
@@ -38,18 +47,36 @@ unsafe impl Sync for Stack {}
 
 impl Stack {
     pub(super) fn new(domain: &'static Domain, inbox: usize, top: usize) -> Result<&'static Self> {
-        let (outer, lease_count, leases) = (Cell::new(None), Cell::new(0), [const { Cell::new(MaybeUninit::uninit()) }; _]);
+        let (outer, lease_count, leases) =
+            (Cell::new(None), Cell::new(0), [const { Cell::new(MaybeUninit::uninit()) }; _]);
         Ok(Box::leak(try_box(Self { domain, inbox: inbox as *mut Inbox, top, outer, lease_count, leases })?))
     }
 
     /// A stack of the domain behind an endpoint. Interrupts are masked.
     #[inline(always)]
     pub(crate) fn take(cpu: &Cpu, endpoint: u8) -> Result<&'static Self> {
-        #[cold]
-        fn from_pool(endpoint: u8) -> Result<&'static Stack> {
-            super::serving(endpoint).ok_or(Error::DEAD)?.take_pooled_stack()
+        Self::ready(cpu, endpoint).map_or_else(|| Self::take_slowly(endpoint), Ok)
+    }
+
+    #[inline(always)]
+    fn ready(cpu: &Cpu, endpoint: u8) -> Option<&'static Self> {
+        cpu.stacks.get(usize::from(endpoint))?.take()
+    }
+
+    /// If no stack can be made, a thread that is in no call waits for one, which those who do not sleep soon return.
+    /// One that is in a call must not, since all might be waiting for each other.
+    #[cold]
+    fn take_slowly(endpoint: u8) -> Result<&'static Self> {
+        let domain = super::serving(endpoint).ok_or(Error::DEAD)?;
+        loop {
+            match Self::ready(cpu::current(), endpoint).map_or_else(|| domain.take_pooled_stack(), Ok) {
+                Err(_) if thread::current().serving.get().is_none() => {
+                    // The wait can only time out. A stack that returns to a CPU wakes no one, to keep that cheap.
+                    let _ = wait::wait(Key::of(domain), wait::ANY, || Ok(true), clock::now() + STACK_POLL, false);
+                }
+                outcome => return outcome,
+            }
         }
-        cpu.stacks.get(usize::from(endpoint)).and_then(Cell::take).map_or_else(|| from_pool(endpoint), Ok)
     }
 
     /// Ends a call that `take` began. The reply passes through, so that the usual way has no register to save.
@@ -120,13 +147,16 @@ impl Stack {
 pub(super) struct Pool {
     free: Option<&'static Stack>,
     slots_used: usize,
+    /// How many stacks there must be: so that the calls that free memory, or wake sleepers, can always be made.
+    needed: usize,
+    sleepers: usize,
     /// The core's addresses for the next slot, and how much of that slot an attempt that failed has mapped.
     partial: Option<(usize, usize)>,
 }
 
 impl Pool {
     pub(super) const fn new() -> Self {
-        Self { free: None, slots_used: 0, partial: None }
+        Self { free: None, slots_used: 0, needed: SPARE, sleepers: 0, partial: None }
     }
 }
 
@@ -142,25 +172,51 @@ impl Domain {
         }
     }
 
-    /// Adds to the pool while memory is plentiful, so that the calls that free memory can always be made.
+    /// Makes sure of one more stack, for good.
     pub(super) fn reserve_stack(&'static self) -> Result<()> {
-        let stack = self.make_stack(&mut self.stacks.lock());
-        stack.map(Stack::return_to_pool)
+        self.reserve_in(&mut self.stacks.lock())
+    }
+
+    fn reserve_in(&'static self, pool: &mut Pool) -> Result<()> {
+        while pool.slots_used <= pool.needed {
+            let stack = self.make_stack(pool)?;
+            stack.outer.set(pool.free.replace(stack));
+        }
+        pool.needed += 1;
+        Ok(())
+    }
+
+    /// Lets the running thread sleep for any length of time on the stack that it holds, if another can take its place.
+    pub(crate) fn with_sleeper(&'static self, sleep: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.is_kernel() {
+            return sleep();
+        }
+        {
+            let mut pool = self.stacks.lock();
+            if pool.sleepers == MAX_SLEEPERS || pool.slots_used <= pool.needed && !memory::has_spare_frames() {
+                return Err(Error::NO_MEMORY);
+            }
+            self.reserve_in(&mut pool)?;
+            pool.sleepers += 1;
+        }
+        let outcome = sleep();
+        let mut pool = self.stacks.lock();
+        (pool.sleepers, pool.needed) = (pool.sleepers - 1, pool.needed - 1);
+        outcome
     }
 
     fn make_stack(&'static self, pool: &mut Pool) -> Result<&'static Stack> {
         let slot = self.base + STACKS.start + pool.slots_used * STACK_SLOT;
-        if pool.slots_used == STACKS.len() / STACK_SLOT {
+        if pool.slots_used == SLOTS {
             return Err(Error::NO_MEMORY);
         }
         let (shared, mapped_from) = match &mut pool.partial {
             Some(partial) => partial,
-            none => {
-                let shared = window::reserve_shared(STACK_SLOT - SHARED_OFFSET)?;
-                window::populate(shared..shared + STACK_SLOT - SHARED_OFFSET)?;
-                none.insert((shared, STACK_SLOT))
-            }
+            none => none.insert((window::reserve_inbox(STACK_SLOT - SHARED_OFFSET)?, STACK_SLOT)),
         };
+        if window::frame_at(*shared).is_none() {
+            window::populate(*shared..*shared + STACK_SLOT - SHARED_OFFSET)?;
+        }
         // The kernel image runs its services on the thread's kernel stack, and needs only the inbox.
         while !self.is_kernel() && *mapped_from > STACK_SLOT - STACK_SIZE {
             let offset = *mapped_from - PAGE_SIZE;

@@ -88,6 +88,9 @@ impl AddressSpace {
                 let _state = self.state.lock();
                 let entry = self.root().descend(address, 0, |_, _| None).map(|table| table.get(index(address, 0)));
                 if let Some(entry) = entry.filter(|entry| entry.allows(access)) {
+                    if entry.is_device() {
+                        return Err(Error::INVALID);
+                    }
                     let frame = Frame::containing(entry.address());
                     return frame
                         .with_bytes(|bytes| work(bytes.wrapping_add(address % PAGE_SIZE)))

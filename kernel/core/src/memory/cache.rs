@@ -110,13 +110,13 @@ impl FrameCaches {
 
     /// An empty page table.
     #[inline]
-    pub(super) fn take_table(&self) -> Option<Table> {
+    pub(super) fn take_table(&self, purpose: Purpose) -> Option<Table> {
         let frame = match self.table_count.get().checked_sub(1) {
             Some(top) => {
                 self.table_count.set(top);
                 Frame(self.tables[top].get())
             }
-            None => FREE.lock().take(Purpose::Table)?.zeroed(),
+            None => FREE.lock().take(purpose)?.zeroed(),
         };
         frame.record().extra.store(0, Relaxed);
         // SAFETY: the frame is in the direct map, and is the caller's until it gives it back.

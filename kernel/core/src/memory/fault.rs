@@ -74,6 +74,11 @@ impl Slot<'_> {
             sweep::mark(self.table, index, index);
         } else if self.old.address() == entry.address() {
             self.table.set(index, entry);
+            // The pager may have narrowed the range, and not yet asked for the sweep that would then find no change.
+            let lost = |access| self.old.allows(access) && !entry.allows(access);
+            if lost(Access::WRITE) || lost(Access::EXECUTE) {
+                self.space.translation.flush(self.page..self.page + PAGE_SIZE);
+            }
             return self.space.translation.refresh(self.page);
         } else {
             // Break before make: no two CPUs may see different frames.
@@ -100,10 +105,11 @@ impl Slot<'_> {
     fn set_copy(&self, source: Option<Frame>, access: Access) -> Resolved {
         let frame = new_frame()?;
         match source {
-            // SAFETY: the new frame is ours, and the source is kept by an entry or an object whose lock is held. Both are
-            // mapped, so the copy cannot fault.
             Some(source) => {
-                _ = source.with_bytes(|from| frame.with_bytes(|to| unsafe { copy::copy(to, from, PAGE_SIZE) }));
+                // SAFETY: the new frame is ours, and the source is kept by an entry or an object whose lock is held.
+                // Both are mapped, so the copy cannot fault.
+                let copy = |to, from| unsafe { copy::copy(to, from, PAGE_SIZE) };
+                let _ = source.with_bytes(|from| frame.with_bytes(|to| copy(to, from)));
             }
             None => drop(frame.zeroed()),
         }
@@ -183,8 +189,10 @@ impl AddressSpace {
         let needed = if access.contains(Access::WRITE) { Rights::READ | Rights::WRITE } else { Rights::READ };
         let object = pager.capabilities.object(mapping.object, needed).map_err(|_| Error::PAST_END)?;
         let copies = writing && !mapping.shared;
-        if !copies {
-            self.link(state, &object, mapping.shift, mapping.start..mapping.end)?;
+        if !copies && let Some(stale) = state.links.add(self, &object, mapping.shift, mapping.start..mapping.end)? {
+            // That may free the slot's table, so the access must fault again.
+            self.unlink(state, stale);
+            return Ok(());
         }
         let (mut contents, number) = (object.state.lock(), slot.page.wrapping_add(mapping.shift) / PAGE_SIZE);
         if number >= contents.size.div_ceil(PAGE_SIZE) {

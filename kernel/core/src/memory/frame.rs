@@ -12,7 +12,7 @@ use tessera_hal::machine::Machine;
 use tessera_hal::paging;
 use tessera_hal::table::PhysAddr;
 
-/// Frames that pages of programs and objects may not take, so that the core and the services can still work.
+/// Frames that programs' pages, tables and threads may not take, so that the core and the services can still work.
 const RESERVE: usize = 1024;
 
 /// A page of RAM, by its number. Frame zero is never used.
@@ -152,8 +152,10 @@ pub(super) enum Purpose {
     Page,
     /// A page of the core or of a domain.
     System,
-    /// A page table, which must be in the direct map.
-    Table,
+    /// A page table of a program. Every table must be in the direct map.
+    UserTable,
+    /// A page table of the core or of a domain.
+    SystemTable,
 }
 
 pub(super) struct FreeFrames {
@@ -168,7 +170,7 @@ impl FreeFrames {
     pub(super) fn take(&mut self, purpose: Purpose) -> Option<Frame> {
         match purpose {
             Purpose::Page | Purpose::System if self.high.count > 0 => self.high.take(),
-            Purpose::Page if self.low.count <= RESERVE => None,
+            Purpose::Page | Purpose::UserTable if self.low.count <= RESERVE => None,
             _ => self.low.take(),
         }
     }
@@ -180,6 +182,12 @@ impl FreeFrames {
         zone.returned = frame.0;
         zone.count += 1;
     }
+}
+
+/// Whether memory can be spent on a program without dipping into the reserve.
+pub(crate) fn has_spare_frames() -> bool {
+    let free = FREE.lock();
+    free.high.count + free.low.count > RESERVE
 }
 
 /// Places the frame table, and fills the free lists.

@@ -4,6 +4,7 @@ mod access;
 mod cache;
 mod fault;
 mod frame;
+mod links;
 mod object;
 pub(crate) mod pager;
 mod pages;
@@ -13,7 +14,7 @@ pub(crate) mod window;
 
 pub(crate) use access::Direction;
 pub(crate) use cache::{FrameCaches, refill_pcache, start_pcaches};
-pub(crate) use frame::{Frame, add_statistics, start};
+pub(crate) use frame::{Frame, add_statistics, has_spare_frames, start};
 pub(crate) use object::MemoryObject;
 pub use object::clock_object;
 pub use space::AddressSpace;

@@ -3,14 +3,14 @@
 //! The object holds the one lasting reference to each of its frames. Page tables only borrow them, so mapping and
 //! unmapping count nothing, and a frame is freed only after every space that may map it has been swept.
 
+use super::Direction;
 use super::frame::Frame;
+use super::links::Mappers;
 use super::pages::Pages;
-use super::{AddressSpace, Direction};
 use crate::capability::Object;
 use crate::lease::Place;
 use crate::sync::{Masked, SpinLock};
 use crate::{clock, cpu, domain};
-use alloc::vec::Vec;
 use core::ops::Range;
 use tessera_abi::call::Rights;
 use tessera_abi::{Error, PAGE_SIZE, Result};
@@ -31,9 +31,8 @@ pub(super) struct Contents {
     /// No page lies wholly past it, except while they are being cut off.
     pub size: usize,
     resident: usize,
-    /// One for each link that a space has to the object. Entries keep their order.
-    pub spaces: Vec<Arc<AddressSpace>>,
-    /// While pages are being cut off: the first of them. None from there may be mapped or added until they are gone.
+    pub mappers: Mappers,
+    /// While pages are being cut off: the first of them. None may be added until they are gone.
     pub cut_from: Option<usize>,
     destroyed: bool,
 }
@@ -110,7 +109,7 @@ impl MemoryObject {
             pages: Pages::default(),
             size,
             resident: 0,
-            spaces: Vec::new(),
+            mappers: Mappers::default(),
             cut_from: None,
             destroyed: false,
         };
@@ -206,12 +205,12 @@ impl MemoryObject {
         let from = size.div_ceil(PAGE_SIZE);
         // Those who wait for a cut spin, so it must not be preempted.
         let _masked = Masked::new();
-        let (old_size, mut unswept) = loop {
+        let old_size = loop {
             let mut contents = self.state.lock();
             if contents.cut_from.is_none() {
                 let size = if contents.destroyed { 0 } else { size };
                 contents.cut_from = (size < contents.size).then_some(from);
-                break (core::mem::replace(&mut contents.size, size), contents.spaces.len());
+                break core::mem::replace(&mut contents.size, size);
             }
             drop(contents);
             tessera_hal::cpu::relax();
@@ -221,16 +220,10 @@ impl MemoryObject {
         if size >= old_size {
             return Ok(());
         }
-        // A space's lock comes before the object's, so the list can change. Going down it misses no old entry.
-        while unswept > 0 {
-            let space = {
-                let contents = self.state.lock();
-                unswept = unswept.min(contents.spaces.len()).saturating_sub(1);
-                contents.spaces.get(unswept).cloned()
-            };
-            if let Some(space) = space {
-                space.forget_pages(self, from * PAGE_SIZE);
-            }
+        // A space's lock comes before the object's, so the list can change. Those who join it map nothing that is cut.
+        let mapper_before = |position| self.state.lock().mappers.before(position);
+        for (_, space) in core::iter::successors(mapper_before(usize::MAX), |&(position, _)| mapper_before(position)) {
+            space.forget_pages(self, from * PAGE_SIZE);
         }
         let (mut contents, frames, mut freed) = (self.state.lock(), &cpu::current().frames, 0);
         contents.pages.cut(from, old_size.div_ceil(PAGE_SIZE), |word| {

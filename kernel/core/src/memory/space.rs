@@ -3,13 +3,13 @@
 //! An entry either owns a reference to a private frame, or borrows an object's frame or the zero page. A borrowed
 //! entry can be dropped at any time, since a fault brings it back.
 
-use super::frame::Frame;
+use super::frame::{Frame, Purpose};
+use super::links::Links;
 use super::object::MemoryObject;
 use super::sweep::{self, Sweep};
 use crate::cpu::{self, Cpu};
 use crate::domain;
 use crate::sync::{Masked, SpinLock};
-use alloc::vec::Vec;
 use core::ops::Range;
 use tessera_abi::call::Rights;
 use tessera_abi::layout::USER_END;
@@ -18,20 +18,13 @@ use tessera_abi::{Error, PAGE_SIZE, Result};
 use tessera_hal::paging::{self, Entry};
 use tessera_hal::table::{Table, index, span};
 use tessera_hal::tlb::{self, Translation};
-use tessera_heap::fallible::{Arc, ArcBorrow, TryGrow, try_arc};
+use tessera_heap::fallible::{Arc, try_arc};
 
 /// The whole lower half, so that a sweep of it empties every table.
 const EVERYTHING: Range<usize> = 0..USER_END + PAGE_SIZE;
 
-/// Says that the space may map an object's pages, with this shift from address to offset, within these addresses.
-struct Link {
-    object: Arc<MemoryObject>,
-    shift: usize,
-    addresses: Range<usize>,
-}
-
 pub(super) struct State {
-    links: Vec<Link>,
+    pub links: Links,
     /// The pager's slot for it. An IC2 domain's space has none, and nor has one that was destroyed.
     pub slot: Option<u32>,
 }
@@ -49,6 +42,10 @@ pub(crate) fn page_range(start: u64, length: u64) -> Result<Range<usize>> {
         .checked_add(length)
         .filter(|&end| end <= USER_END as u64 && (start | end).is_multiple_of(PAGE_SIZE as u64));
     end.map(|end| start as usize..end as usize).ok_or(Error::INVALID)
+}
+
+fn keep_if_owned(_address: usize, entry: Entry) -> Entry {
+    if entry.is_owned() { entry } else { Entry::EMPTY }
 }
 
 /// Finds the tables of pages for rising addresses, with one walk for each table.
@@ -84,14 +81,14 @@ impl AddressSpace {
     pub(crate) fn new(slot: Option<u32>) -> Result<Arc<Self>> {
         let masked = Masked::new();
         let frames = &cpu::current().frames;
-        let root = frames.take_table().ok_or(Error::NO_MEMORY)?;
+        let root = frames.take_table(Purpose::UserTable).ok_or(Error::NO_MEMORY)?;
         let Some(translation) = Translation::new(root) else {
             frames.give_table(Frame::containing(root.frame()));
             return Err(Error::NO_MEMORY);
         };
         drop(masked);
         paging::add_kernel_half(root);
-        try_arc(Self { translation, state: SpinLock::new(State { links: Vec::new(), slot }) })
+        try_arc(Self { translation, state: SpinLock::new(State { links: Links::default(), slot }) })
     }
 
     /// The space that the kernel image holds by this handle.
@@ -119,58 +116,30 @@ impl AddressSpace {
         }
     }
 
-    /// Records that pages of an object are about to be mapped.
-    #[inline]
-    pub(super) fn link(
-        &self,
-        state: &mut State,
-        object: &Arc<MemoryObject>,
-        shift: usize,
-        addresses: Range<usize>,
-    ) -> Result<()> {
-        if let Some(link) =
-            state.links.iter_mut().rfind(|link| link.shift == shift && Arc::ptr_eq(&link.object, object))
-        {
-            link.addresses = link.addresses.start.min(addresses.start)..link.addresses.end.max(addresses.end);
-            return Ok(());
-        }
-        state.links.try_make_room(1)?;
-        // SAFETY: `new` puts every space in an `Arc`.
-        let this = unsafe { ArcBorrow::from_ptr(self) }.clone_arc();
-        object.state.lock().spaces.try_push(this)?;
-        state.links.try_push(Link { object: object.clone(), shift, addresses })
-    }
-
-    /// Drops the links that `picked` chooses, whose pages the TLBs have forgotten.
-    fn unlink(&self, state: &mut State, picked: impl Fn(&Link) -> bool) {
-        state.links.retain(|link| {
-            let picked = picked(link);
-            if picked {
-                let spaces = &mut link.object.state.lock().spaces;
-                let position = spaces.iter().rposition(|space| core::ptr::eq(&**space, self));
-                spaces.remove(position.expect("each link has its entry"));
-            }
-            !picked
-        });
+    /// Drops the borrowed pages of a range, and its links.
+    #[cold]
+    pub(super) fn unlink(&self, state: &mut State, range: Range<usize>) {
+        Sweep::new(&self.translation).pages(range.clone(), keep_if_owned);
+        state.links.trim(self, range);
     }
 
     /// Drops the borrowed pages wherever an object may be mapped from an offset on.
     pub(super) fn forget_pages(&self, object: &MemoryObject, offset: usize) {
         let mut state = self.state.lock();
-        let of_object = |link: &Link| core::ptr::eq(&*link.object, object);
         let mut sweep = Sweep::new(&self.translation);
-        for link in state.links.iter().filter(|link| of_object(link)) {
+        for link in state.links.to(object) {
             let kept = offset.saturating_sub(link.addresses.start.wrapping_add(link.shift));
-            let addresses = link.addresses.start.saturating_add(kept)..link.addresses.end;
-            sweep.pages(addresses, |_, entry| if entry.is_owned() { entry } else { Entry::EMPTY });
+            sweep.pages(link.addresses.start.saturating_add(kept)..link.addresses.end, keep_if_owned);
         }
         drop(sweep);
-        self.unlink(&mut state, |link| offset == 0 && of_object(link));
+        if offset == 0 {
+            state.links.remove(self, object);
+        }
     }
 
     fn unmap_locked(&self, state: &mut State, range: Range<usize>) {
         Sweep::new(&self.translation).pages(range.clone(), |_, _| Entry::EMPTY);
-        self.unlink(state, |link| range.start <= link.addresses.start && link.addresses.end <= range.end);
+        state.links.trim(self, range);
     }
 
     pub(crate) fn unmap(&self, range: Range<usize>) {

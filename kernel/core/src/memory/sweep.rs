@@ -3,7 +3,7 @@
 //! A table's record in the frame table has a bit for each group of entries that may be in use. So the cost of a walk
 //! follows what is mapped, and a table that it empties is clean without being cleared.
 
-use super::frame::Frame;
+use super::frame::{Frame, Purpose};
 use crate::cpu;
 use arrayvec::ArrayVec;
 use core::ops::Range;
@@ -32,7 +32,7 @@ pub(super) fn mark(table: Table, first: usize, last: usize) {
 pub(super) fn reach(root: Table, address: usize) -> Option<Table> {
     root.descend(address, 0, |parent, index| {
         mark(parent, index, index);
-        cpu::current().frames.take_table()
+        cpu::current().frames.take_table(Purpose::UserTable)
     })
 }
 
@@ -68,14 +68,15 @@ impl<'a> Sweep<'a> {
             let group = pending.trailing_zeros() as usize;
             pending &= pending - 1;
             let (from, to) = ((group * GROUP).max(first), (group * GROUP + GROUP).min(last + 1));
-            let mut in_use = to - from < GROUP;
+            let mut in_use = false;
             for index in from..to {
                 let entry = table.get(index);
                 if !entry.is_empty() {
                     in_use |= visit(index, entry);
                 }
             }
-            if !in_use {
+            let mut others = (group * GROUP..from).chain(to..group * GROUP + GROUP);
+            if !in_use && (to - from == GROUP || others.all(|index| table.get(index).is_empty())) {
                 marked &= !(1 << group);
             }
         }

@@ -12,7 +12,8 @@ use tessera_hal::{kernel_root, layout, tlb};
 
 /// Orders changes to these tables, which are never freed.
 static TABLES: SpinLock<()> = SpinLock::new(());
-static SHARED_END: AtomicUsize = AtomicUsize::new(layout::TOKENS.start);
+static TOKENS_END: AtomicUsize = AtomicUsize::new(layout::TOKENS.start);
+static INBOXES_END: AtomicUsize = AtomicUsize::new(layout::INBOXES.start);
 
 /// Takes `bytes` from the addresses that `next` hands out up to `end`, with an unmapped page after them.
 pub(crate) fn reserve(next: &AtomicUsize, end: usize, bytes: usize) -> Result<usize> {
@@ -20,15 +21,22 @@ pub(crate) fn reserve(next: &AtomicUsize, end: usize, bytes: usize) -> Result<us
     next.fetch_update(Relaxed, Relaxed, advance).map_err(|_| Error::NO_MEMORY)
 }
 
-/// Addresses for the core's view of something that it shares with domains.
+/// Addresses for the core's view of a token or a device.
 pub(crate) fn reserve_shared(bytes: usize) -> Result<usize> {
-    reserve(&SHARED_END, layout::TOKENS.end, bytes)
+    reserve(&TOKENS_END, layout::TOKENS.end, bytes)
+}
+
+/// Addresses for the core's view of an inbox.
+pub(crate) fn reserve_inbox(bytes: usize) -> Result<usize> {
+    reserve(&INBOXES_END, layout::INBOXES.end, bytes)
 }
 
 /// Sets the entry for a page that is not mapped, or that has this entry already.
 pub(crate) fn map(root: Table, address: usize, entry: Entry) -> Result<()> {
     let _tables = TABLES.lock();
-    let table = root.descend(address, 0, |_, _| cpu::current().frames.take_table()).ok_or(Error::NO_MEMORY)?;
+    let table = root
+        .descend(address, 0, |_, _| cpu::current().frames.take_table(Purpose::SystemTable))
+        .ok_or(Error::NO_MEMORY)?;
     table.set(index(address, 0), entry);
     tlb::publish();
     Ok(())

@@ -156,9 +156,9 @@ impl Scheduler {
 #[inline(always)]
 fn lock_for(thread: &Thread) -> (&'static Cpu, BareGuard<'static, Queue>) {
     loop {
-        let cpu = thread.cpu();
+        let cpu = thread.home();
         let queue = cpu.scheduler.queue.lock();
-        if core::ptr::eq(cpu, thread.cpu()) {
+        if core::ptr::eq(cpu, thread.home()) {
             return (cpu, queue);
         }
     }
@@ -178,7 +178,7 @@ fn choose_cpu(thread: &Thread, last: &'static Cpu) -> &'static Cpu {
 /// Queues a detached thread for `target`. `queue` is the one that guards it.
 #[inline(always)]
 fn place(thread: &Thread, mut queue: BareGuard<'static, Queue>, target: &'static Cpu) {
-    if !core::ptr::eq(target, thread.cpu()) {
+    if !core::ptr::eq(target, thread.home()) {
         thread.schedule.state.set(State::Moving);
         thread.set_cpu(target);
         drop(queue);

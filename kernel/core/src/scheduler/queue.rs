@@ -1,7 +1,7 @@
 //! One CPU's run queue, and the policy that orders it: real-time priorities first, then least weighted time run.
 
 use core::cell::Cell;
-use intrusive_collections::{KeyAdapter, RBTree, RBTreeLink, UnsafeRef, intrusive_adapter};
+use intrusive_collections::{Bound, KeyAdapter, RBTree, RBTreeLink, UnsafeRef, intrusive_adapter};
 
 /// How a thread competes for its CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,10 @@ const SLEEPER_CREDIT: i64 = 3_000_000;
 /// How far behind the running thread a woken one must be to preempt it.
 const WAKE_MARGIN: u64 = 1_000_000;
 const ROUND_ROBIN_TURN: u64 = 100_000_000;
+/// Real-time threads that have run this long give way to fair ones, which so can always stop them...
+const REAL_TIME_STREAK: u64 = 950_000_000;
+/// ...for that time divided by this.
+const FAIR_RELIEF: u64 = 19;
 const FAIR: u64 = 1 << 63;
 const PRIORITY_SHIFT: u32 = 56;
 const UNIT_COST: u64 = 1 << 10;
@@ -143,11 +147,22 @@ pub(crate) struct RunQueue {
     length: usize,
     /// Follows the least virtual time of the threads here, and never goes back.
     floor: u64,
+    /// Real-time running that fair threads have not been made up for.
+    streak: u64,
+    /// Whether they are being made up for it now.
+    relieving: bool,
 }
 
 impl RunQueue {
     pub(crate) const fn new() -> Self {
-        Self { first: None, rest: RBTree::new(Entities::NEW), length: 0, floor: SLEEPER_CREDIT as u64 }
+        Self {
+            first: None,
+            rest: RBTree::new(Entities::NEW),
+            length: 0,
+            floor: SLEEPER_CREDIT as u64,
+            streak: 0,
+            relieving: false,
+        }
     }
 
     #[inline(always)]
@@ -188,6 +203,24 @@ impl RunQueue {
     /// Takes the thread that should run next.
     #[inline]
     pub(crate) fn pop(&mut self) -> Option<UnsafeRef<Entity>> {
+        if self.relieving
+            && let Some(fair) = self.pop_fair()
+        {
+            return Some(fair);
+        }
+        self.pop_first()
+    }
+
+    #[cold]
+    fn pop_fair(&mut self) -> Option<UnsafeRef<Entity>> {
+        if self.first.as_ref()?.rank.get() >= FAIR {
+            return self.pop_first();
+        }
+        self.rest.lower_bound_mut(Bound::Included(&FAIR)).remove().inspect(|_| self.length -= 1)
+    }
+
+    #[inline(always)]
+    fn pop_first(&mut self) -> Option<UnsafeRef<Entity>> {
         let first = self.first.take()?;
         self.length -= 1;
         if self.length > 0 {
@@ -203,7 +236,7 @@ impl RunQueue {
             // SAFETY: the entity is in this queue, and linked only if it is in the tree.
             unsafe { self.rest.cursor_mut_from_ptr(entity) }.remove();
         } else {
-            self.pop();
+            self.pop_first();
         }
     }
 
@@ -221,6 +254,18 @@ impl RunQueue {
             let waiting = self.first.as_ref().map_or(u64::MAX, |first| first.virtual_time.get());
             self.floor = self.floor.max(time.min(waiting));
         }
+        if running.priority.get() > 0 || self.streak > 0 {
+            self.charge_streak(running.priority.get() > 0, nanoseconds);
+        }
+    }
+
+    #[inline(never)]
+    fn charge_streak(&mut self, real_time: bool, nanoseconds: u64) {
+        self.streak = match real_time {
+            true => REAL_TIME_STREAK.min(self.streak + nanoseconds),
+            false => self.streak.saturating_sub(nanoseconds * FAIR_RELIEF),
+        };
+        self.relieving = self.streak == REAL_TIME_STREAK || self.relieving && self.streak > 0;
     }
 
     /// Lets go of a thread that sleeps or moves, which keeps only its distance from the others.
@@ -252,7 +297,9 @@ impl RunQueue {
     pub(crate) fn should_switch(&self, running: &Entity) -> Option<bool> {
         let (waiting, own) = (self.first.as_ref()?.rank.get(), running.current_rank());
         let takes_turns = matches!(running.policy.get(), Policy::RealTime { round_robin: true, .. });
-        if waiting + 1 < own {
+        if self.relieving && own >= FAIR {
+            None
+        } else if waiting + 1 < own || self.relieving && self.iter().any(|entity| entity.rank.get() >= FAIR) {
             Some(true)
         } else if takes_turns && waiting <= own && running.runtime.get() - running.turn_start.get() >= ROUND_ROBIN_TURN
         {
@@ -315,6 +362,13 @@ mod tests {
         let fair = Policy::Fair { nice: -20 };
         assert_eq!(compete([fair, real_time(1, false), real_time(2, false), real_time(2, false)], 100), [0, 0, 100, 0]);
         assert_eq!(compete([real_time(5, true), real_time(5, true), fair], 100), [50, 50, 0]);
+    }
+
+    #[test]
+    fn a_real_time_spinner_leaves_fair_threads_a_twentieth() {
+        let [_, fair] =
+            compete([Policy::RealTime { priority: 99, round_robin: false }, Policy::Fair { nice: 0 }], 10_000);
+        assert!((480..=540).contains(&fair), "{fair}");
     }
 
     #[test]

@@ -162,15 +162,23 @@ impl Thread {
         self.interrupted.load(Ordering::Acquire)
     }
 
+    /// The CPU of the running thread.
     #[inline(always)]
     pub(crate) fn cpu(&self) -> &'static Cpu {
+        // SAFETY: CPUs are static, and this changes only while the thread does not run.
+        unsafe { &*self.cpu.as_ptr().read() }
+    }
+
+    /// The CPU of any thread. Whoever moved it there has made its state say so first.
+    #[inline(always)]
+    pub(crate) fn home(&self) -> &'static Cpu {
         // SAFETY: it is set before the thread can be reached, and CPUs are static.
-        unsafe { &*self.cpu.load(Ordering::Relaxed) }
+        unsafe { &*self.cpu.load(Ordering::Acquire) }
     }
 
     #[inline(always)]
     pub(crate) fn set_cpu(&self, cpu: &'static Cpu) {
-        self.cpu.store(core::ptr::from_ref(cpu).cast_mut(), Ordering::Relaxed);
+        self.cpu.store(core::ptr::from_ref(cpu).cast_mut(), Ordering::Release);
     }
 
     /// The domain that the running thread is in.

@@ -1,6 +1,6 @@
 //! Kernel stacks, each above a guard in a slot of the core's window.
 
-use crate::memory::window;
+use crate::memory::{self, window};
 use crate::sync::SpinLock;
 use arrayvec::ArrayVec;
 use core::ops::Range;
@@ -37,6 +37,9 @@ impl KernelStack {
             let mut free = FREE.lock();
             if let Some(slot) = free.ready.pop() {
                 return Ok(Self { slot });
+            }
+            if !memory::has_spare_frames() {
+                return Err(Error::NO_MEMORY);
             }
             let (index, word) =
                 free.used.iter_mut().enumerate().find(|(_, word)| **word != u64::MAX).ok_or(Error::NO_MEMORY)?;

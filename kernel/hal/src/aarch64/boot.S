@@ -146,8 +146,9 @@ enable_mmu:
     msr ttbr0_el1, x0
     mov x0, #0x04ff                         // attribute 0 is write-back memory, and 1 is Device-nGnRE
     msr mair_el1, x0
-    // Both halves have 48 bits and 4 KiB pages, with cached, inner-shareable walks. The top byte is not ignored.
-    ldr x0, =0xb5103510
+    // Both halves have 48 bits and 4 KiB pages, with cached, inner-shareable walks. Programs may tag pointers in the
+    // top byte. The upper half must not allow that: an emulator lets a tagged pointer past a watchpoint.
+    ldr x0, =0x20b5103510
     mrs x1, id_aa64mmfr0_el1
     and x2, x1, #7
     mov x3, #5

@@ -79,13 +79,18 @@ unsafe extern "C" fn secondary(index: usize) -> ! {
 /// Each CPU calls it once, on the kernel's tables.
 unsafe fn start_local(index: usize) {
     const COUNTER_AT_EL0: u64 = 1 << 1;
+    let has_performance_counters = !matches!(read_register!("id_aa64dfr0_el1") >> 8 & 0xf, 0 | 0xf);
+    let vectors = traps::vectors();
     tlb::deactivate();
     // SAFETY: nothing uses the identity map any more, and these registers affect only traps and EL0.
     unsafe {
         asm!("tlbi vmalle1", "dsb nsh", options(nostack));
-        write_register!("vbar_el1", traps::vectors());
+        write_register!("vbar_el1", vectors);
         write_register!("cntkctl_el1", COUNTER_AT_EL0);
         write_register!("tpidrro_el0", 0);
+        if has_performance_counters {
+            write_register!("pmuserenr_el0", 0);
+        }
         gate::enable_mechanism();
     }
     context::set_fpu_enabled(false);

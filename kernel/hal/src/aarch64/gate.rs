@@ -19,6 +19,7 @@ const CORE: Fence = Fence { start: WINDOW, size: WINDOW.wrapping_neg() };
 /// EL1 on the stack pointer of EL0, with nothing masked.
 const EL1_THREAD: u64 = 0b0100;
 const DEBUG_MASKED: u64 = 1 << 9;
+const PAN: u64 = 1 << 22;
 
 pub use watchpoint::is_present as mechanism_is_present;
 
@@ -74,7 +75,8 @@ impl Gate {
     /// The gate of the IC1 domain in a slot. Unless `armed`, it leaves all memory open.
     pub fn ic1(entry: usize, slot: usize, armed: bool) -> Self {
         if armed {
-            Self { state: EL1_THREAD, watch: CORE.control(), open: kernel_base(slot), ..Self::ic2(entry) }
+            let state = EL1_THREAD | if super::traps::has_pan() { PAN } else { 0 };
+            Self { state, watch: CORE.control(), open: kernel_base(slot), ..Self::ic2(entry) }
         } else {
             Self { state: EL1_THREAD | DEBUG_MASKED, ..Self::ic2(entry) }
         }

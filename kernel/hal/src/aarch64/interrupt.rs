@@ -93,6 +93,9 @@ pub(super) fn map_controller() {
 impl Gic {
     fn start_distributor(&self) {
         const AFFINITY_ROUTING_AND_GROUP_1: u32 = 0b1_0011;
+        // Routing may be turned on only while the groups are off.
+        self.distributor.write(CONTROL, self.distributor.read::<u32>(CONTROL) & !0b11);
+        self.distributor.wait_until_clear(CONTROL, 31);
         for word in 1..=self.distributor.read::<u32>(TYPE) as usize & 31 {
             self.distributor.write(CLEAR_ENABLE + 4 * word, u32::MAX);
             if self.is_v3 {

@@ -97,6 +97,12 @@ impl Entry {
         self.0 & OWNED != 0
     }
 
+    /// Whether it maps a device's registers, which are no frame.
+    #[inline(always)]
+    pub fn is_device(self) -> bool {
+        self.0 & DEVICE != 0
+    }
+
     /// Whether a user page allows the access.
     #[inline(always)]
     pub fn allows(self, access: Access) -> bool {

@@ -67,7 +67,7 @@
 .endm
 
 .pushsection .text.traps, "ax"
-.global trap_vectors, run_user, enter_ic1, enter_ic2, self_test_start, self_test_end
+.global trap_vectors, trap_vectors_with_pan, run_user, enter_ic1, enter_ic2, self_test_start, self_test_end
 
 // In the paths below, x17 is zero for an exception and one for an interrupt.
 .balign 2048
@@ -148,6 +148,17 @@ user_trapped:
     b unexpected
     .endr
 
+// Where the CPU has PAN, IC1 domains run with it set, and the core must clear it to reach a program's memory.
+.balign 2048
+trap_vectors_with_pan:
+    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    vector
+    .if \number < 4
+    .inst 0xd500409f                        // msr pan, #0
+    .endif
+    b trap_vectors + \number * 128
+    .endr
+
 // ---- Programs ----
 
 // x0 = registers, with the state checked. Returns the syndrome when the program traps.
@@ -209,6 +220,7 @@ enter_ic2:
     cbz w10, 1f
     add sp, sp, #\frame
     mov x1, #{dead}
+    mov x2, #0
     b domain_returned
 1:  ldr x9, [x9, #{gate_watch}]
     cbz x9, 2f

@@ -33,13 +33,25 @@ mod assembly {
     );
 }
 
-// SAFETY: `traps.S` defines it, and only its address is used.
+// SAFETY: `traps.S` defines these, and only their addresses are used.
 unsafe extern "C" {
     safe static trap_vectors: u8;
+    safe static trap_vectors_with_pan: u8;
+}
+
+/// Whether the CPU can keep EL1 from touching a program's memory.
+pub(super) fn has_pan() -> bool {
+    read_register!("id_aa64mmfr1_el1") >> 20 & 0xf != 0
 }
 
 pub(super) fn vectors() -> usize {
-    &raw const trap_vectors as usize
+    (if has_pan() { &raw const trap_vectors_with_pan } else { &raw const trap_vectors }) as usize
+}
+
+/// The address that faulted, without the tag that a pointer to the lower half may carry.
+fn fault_address() -> usize {
+    let address = read_register!("far_el1") as usize;
+    if address & 1 << 55 == 0 { address << 8 >> 8 } else { address }
 }
 
 /// Says what a trap was. Interrupts must have stayed masked since.
@@ -50,7 +62,7 @@ pub(super) fn decode(syndrome: u64) -> Trap {
     if syndrome == INTERRUPT {
         return Trap::Interrupt(Pending(0));
     }
-    let memory = |access| Trap::Memory(read_register!("far_el1") as usize, access);
+    let memory = |access| Trap::Memory(fault_address(), access);
     let data = if syndrome & (WRITE | CACHE_MAINTENANCE) == WRITE { Access::WRITE } else { Access::READ };
     // Below 16, an abort's status is a fault of translation or permission.
     Trap::Exception(match (syndrome >> 26 & 0x3f, syndrome & 0x3f) {
@@ -69,22 +81,32 @@ fn decode_now(interrupt: bool) -> Trap {
     decode(if interrupt { INTERRUPT } else { read_register!("esr_el1") })
 }
 
-fn position(frame: &Registers) -> Position {
-    Position { instruction: frame.pc as usize, frame: frame.x[29] as usize }
+/// # Safety
+/// The pointer must lead to a frame that a trap pushed. That is less than a whole `Registers`, so it is never borrowed.
+unsafe fn position(frame: *const Registers) -> Position {
+    // SAFETY: the caller's promise.
+    unsafe { Position { instruction: (*frame).pc as usize, frame: (*frame).x[29] as usize } }
 }
 
-/// The words past the state are not the frame's, and are left alone.
-extern "C" fn kernel_trap(frame: &mut Registers, interrupt: bool) {
-    let trap = decode_now(interrupt);
-    if !interrupt && let Some(recovery) = crate::copy::recovery(frame.pc as usize) {
-        (frame.pc, frame.x[0]) = (recovery as u64, read_register!("far_el1") | 1);
-    } else {
-        tessera_kernel_trap(trap, position(frame));
+/// # Safety
+/// As for `position`.
+unsafe extern "C" fn kernel_trap(frame: *mut Registers, interrupt: bool) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let position = position(frame);
+        if !interrupt && let Some(recovery) = crate::copy::recovery(position.instruction) {
+            ((*frame).pc, (*frame).x[0]) = (recovery as u64, fault_address() as u64 | 1);
+        } else {
+            tessera_kernel_trap(decode_now(interrupt), position);
+        }
     }
 }
 
-extern "C" fn domain_trap(frame: &Registers, interrupt: bool) {
-    tessera_domain_trap(decode_now(interrupt), position(frame));
+/// # Safety
+/// As for `position`.
+unsafe extern "C" fn domain_trap(frame: *const Registers, interrupt: bool) {
+    // SAFETY: the caller's promise.
+    tessera_domain_trap(decode_now(interrupt), unsafe { position(frame) });
 }
 
 /// A kernel stack overflowed, or a system error, a fast interrupt or a 32-bit trap came.

@@ -7,6 +7,7 @@ use crate::trap::{Event, Pending};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tessera_abi::{PAGE_SIZE, info::counter};
 use x86_64::instructions::port::Port;
+use x86_64::registers::model_specific::Msr;
 
 const FIRST_LINE: u8 = 0x30;
 const TIMER: u8 = 0xf0;
@@ -14,11 +15,13 @@ const KICK: u8 = 0xf1;
 const FLUSH: u8 = 0xf2;
 const SPURIOUS: u8 = 0xff;
 
+const TASK_PRIORITY: usize = 0x80;
 const END_OF_INTERRUPT: usize = 0xb0;
 const SPURIOUS_VECTOR: usize = 0xf0;
 const COMMAND: usize = 0x300;
 const DESTINATION: usize = 0x310;
 const TIMER_VECTOR: usize = 0x320;
+const LOCAL_LINES: [usize; 2] = [0x350, 0x360];
 const TIMER_START: usize = 0x380;
 const TIMER_COUNT: usize = 0x390;
 const TIMER_DIVISOR: usize = 0x3e0;
@@ -111,8 +114,13 @@ impl Controllers {
 pub(super) fn start_local() {
     const ENABLE: u32 = 1 << 8;
     const DIVIDE_BY_4: u32 = 1;
+    const MASKED: u32 = 1 << 16;
     let controllers = controllers();
+    // SAFETY: every CPU with an APIC has its base register.
+    assert!(unsafe { Msr::new(0x1b).read() } >> 10 & 3 == 0b10, "the firmware left the APIC off, or in x2APIC mode");
     controllers.write(SPURIOUS_VECTOR, ENABLE | u32::from(SPURIOUS));
+    controllers.write(TASK_PRIORITY, 0);
+    LOCAL_LINES.into_iter().for_each(|line| controllers.write(line, MASKED));
     controllers.write(TIMER_DIVISOR, DIVIDE_BY_4);
     controllers.write(TIMER_VECTOR, TIMER.into());
 }

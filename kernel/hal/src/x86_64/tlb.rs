@@ -17,6 +17,8 @@ use x86_64::registers::control::{Cr4, Cr4Flags};
 /// Above this many pages, flushing everything is cheaper.
 const SINGLE_FLUSHES: usize = 32;
 const TAGS: usize = 8;
+/// In place of a root: the CPU may be walking either of two.
+const SWITCHING: usize = 1;
 const KEEP_ENTRIES: usize = 1 << 63;
 
 static TAGGED: AtomicBool = AtomicBool::new(false);
@@ -27,7 +29,7 @@ static MAILBOXES: [Mailbox; MAX_CPUS] = [const { Mailbox::new() }; MAX_CPUS];
 
 #[repr(align(64))]
 struct Mailbox {
-    /// The root that the CPU has loaded.
+    /// The root that the CPU has loaded, or `SWITCHING`.
     root: AtomicUsize,
     requested: AtomicU64,
     served: AtomicU64,
@@ -59,6 +61,7 @@ impl Tags {
     }
 
     /// The low and high bits of CR3 for a generation.
+    #[inline(never)]
     fn bits_for(&self, generation: u64) -> usize {
         if let Some(tag) = self.generations.iter().position(|held| held.get() == generation) {
             return (tag + 1) | KEEP_ENTRIES;
@@ -67,6 +70,12 @@ impl Tags {
         self.generations[tag].set(generation);
         tag + 1
     }
+}
+
+#[inline(always)]
+fn mailbox() -> &'static Mailbox {
+    // SAFETY: a CPU's index is below the limit.
+    unsafe { MAILBOXES.get_unchecked(cpu::index()) }
 }
 
 pub(super) fn set_tagged(tagged: bool) {
@@ -99,14 +108,13 @@ impl Translation {
     /// It must live until the CPU loads another.
     #[inline(always)]
     pub unsafe fn activate(&self, cpu: &cpu::State) {
-        let mut value = self.root.frame().0;
+        let (root, loaded) = (self.root.frame().0, &mailbox().root);
         // Ordered against `flush`: either that sees this CPU, or this CPU sees the new entries and generation.
-        MAILBOXES[cpu::index() % MAX_CPUS].root.store(value, SeqCst);
-        if TAGGED.load(Relaxed) {
-            value |= cpu.tags.bits_for(self.generation.load(SeqCst));
-        }
+        loaded.store(SWITCHING, SeqCst);
+        let value = if TAGGED.load(Relaxed) { root | cpu.tags.bits_for(self.generation.load(SeqCst)) } else { root };
         // SAFETY: the root has the kernel half.
         unsafe { asm!("mov cr3, {}", in(reg) value, options(nostack, preserves_flags)) };
+        loaded.store(root, Release);
     }
 
     /// Makes every CPU forget the pages, and any tables that were unlinked above them.
@@ -115,7 +123,8 @@ impl Translation {
             self.generation.store(GENERATIONS.fetch_add(1, Relaxed), Relaxed);
         }
         core::sync::atomic::fence(SeqCst);
-        let has_it = |cpu: usize| MAILBOXES[cpu % MAX_CPUS].root.load(Relaxed) == self.root.frame().0;
+        let has_it =
+            |cpu: usize| [SWITCHING, self.root.frame().0].contains(&MAILBOXES[cpu % MAX_CPUS].root.load(Relaxed));
         if has_it(cpu::index()) {
             flush_here(pages, false);
         }
@@ -130,9 +139,9 @@ impl Translation {
 /// Loads the kernel half alone on this CPU.
 #[inline(always)]
 pub fn deactivate() {
-    MAILBOXES[cpu::index() % MAX_CPUS].root.store(0, Release);
     // SAFETY: the kernel's root maps all that the core uses.
     unsafe { asm!("mov cr3, {}", in(reg) kernel_root().frame().0, options(nostack, preserves_flags)) };
+    mailbox().root.store(0, Release);
 }
 
 /// Makes new entries, where there were none, usable at once. An x86-64 TLB never holds an absent page.
@@ -193,7 +202,7 @@ fn shoot_down(cpus: impl Iterator<Item = usize>, global: bool) {
 /// Flushes if another CPU has asked for it.
 pub(super) fn serve_requests() {
     let mask = cpu::mask();
-    let mailbox = &MAILBOXES[cpu::index()];
+    let mailbox = mailbox();
     let requested = mailbox.requested.load(SeqCst);
     if requested != mailbox.served.load(Relaxed) {
         flush_here(0..usize::MAX, mailbox.global.swap(false, SeqCst));

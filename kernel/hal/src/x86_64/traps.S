@@ -200,6 +200,7 @@ ic2_returned:
 // With the gate in r11.
 domain_died:
     mov esi, {dead}
+    clear r10d
     cmp qword ptr [r11 + {gate_entry_stacks}], 0
     jne ic1_returned
     jmp ic2_returned
@@ -228,10 +229,21 @@ trap_stubs:
     push rax
     .byte 0xb8                              // mov eax, vector
     .long vector
+    .if vector == 2 || vector == 8 || vector == 18
+    jmp fatal_entry
+    .else
     jmp trap_entry
+    .endif
     .balign 16
     .set vector, vector + 1
 .endr
+
+// These arrive on a stack of their own, whatever was running, and end in a panic.
+fatal_entry:
+    test byte ptr [rsp + 24], 3
+    jz trap_entry
+    swapgs
+    mov qword ptr [rsp + 24], 0             // from here on it counts as the kernel's
 
 trap_entry:
     cld

@@ -60,19 +60,19 @@ pub(super) fn system_call_entry() -> u64 {
     &raw const SYSTEM_CALL_ENTRY as u64
 }
 
-/// Says what the trap in a frame was. Interrupts must have stayed masked since.
+/// Says what a trap was. Interrupts must have stayed masked since.
 #[inline]
-pub(super) fn decode(frame: &Registers) -> Trap {
-    Trap::Exception(match frame.vector {
+pub(super) fn decode(vector: u64, error_code: u64) -> Trap {
+    Trap::Exception(match vector {
         14 => {
-            let access = match frame.error_code {
+            let access = match error_code {
                 code if code & 1 << 4 != 0 => Access::EXECUTE,
                 code if code & 1 << 1 != 0 => Access::WRITE,
                 _ => Access::READ,
             };
             return Trap::Memory(Cr2::read_raw() as usize, access);
         }
-        32.. => return Trap::Interrupt(Pending(frame.vector as u8)),
+        32.. => return Trap::Interrupt(Pending(vector as u8)),
         0 => Exception::Division,
         1 => Exception::SingleStep,
         BREAKPOINT => Exception::Breakpoint,
@@ -83,28 +83,51 @@ pub(super) fn decode(frame: &Registers) -> Trap {
     })
 }
 
-fn position(frame: &Registers) -> Position {
-    Position { instruction: frame.rip as usize, frame: frame.rbp as usize }
-}
-
-/// The words past the CPU's frame are not the frame's, and are left alone.
-extern "C" fn kernel_trap(frame: &mut Registers) {
-    let trap = decode(frame);
-    if let Trap::Memory(address, _) = trap
-        && let Some(recovery) = crate::copy::recovery(frame.rip as usize)
-    {
-        (frame.rip, frame.rax) = (recovery as u64, address as u64 | 1);
-    } else {
-        tessera_kernel_trap(trap, position(frame));
+/// # Safety
+/// The pointer must lead to a frame that a trap pushed. That is less than a whole `Registers`, so it is never borrowed.
+unsafe fn examine(frame: *const Registers) -> (Trap, Position) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        (
+            decode((*frame).vector, (*frame).error_code),
+            Position { instruction: (*frame).rip as usize, frame: (*frame).rbp as usize },
+        )
     }
 }
 
-extern "C" fn domain_trap(frame: &mut Registers, gate: &Gate) {
-    let position = position(frame);
-    tessera_domain_trap(decode(frame), position);
-    // The domain's other threads could have rewritten the frame while it lay on an entry stack.
-    frame.sanitise_flags();
+/// # Safety
+/// As for `examine`.
+unsafe extern "C" fn kernel_trap(frame: *mut Registers) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (trap, position) = examine(frame);
+        if let Trap::Memory(address, _) = trap
+            && let Some(recovery) = crate::copy::recovery(position.instruction)
+        {
+            ((*frame).rip, (*frame).rax) = (recovery as u64, address as u64 | 1);
+        } else {
+            tessera_kernel_trap(trap, position);
+        }
+    }
+}
+
+/// # Safety
+/// As for `examine`.
+unsafe extern "C" fn domain_trap(frame: *mut Registers, gate: &Gate) {
+    // SAFETY: the caller's promise.
+    let (trap, position) = unsafe {
+        // The domain's other threads could have rewritten the frame while it lay on an entry stack.
+        (*frame).rflags = harmless_flags((*frame).rflags);
+        examine(frame)
+    };
+    tessera_domain_trap(trap, position);
     if (position.instruction ^ gate.entry) >= REGION_SIZE {
         tessera_domain_trap(Trap::Exception(Exception::Protection), position);
     }
+}
+
+/// Keeps the flags that an outer ring can set by itself, with interrupts on.
+#[inline(always)]
+pub(super) fn harmless_flags(flags: u64) -> u64 {
+    flags & 0x24_0dd5 | 0x202
 }

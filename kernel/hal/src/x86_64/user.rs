@@ -56,12 +56,6 @@ impl Registers {
         unsafe { core::mem::zeroed() }
     }
 
-    /// Keeps the flags that ring 3 can set by itself, with interrupts on.
-    #[inline(always)]
-    pub(super) fn sanitise_flags(&mut self) {
-        self.rflags = self.rflags & 0x24_0dd5 | 0x202;
-    }
-
     /// Runs the program, with interrupts masked before and after. It returns whether it stopped for a system call.
     ///
     /// # Safety
@@ -73,7 +67,7 @@ impl Registers {
             self.vector = 13;
             return false;
         }
-        self.sanitise_flags();
+        self.rflags = traps::harmless_flags(self.rflags);
         // SAFETY: the segments and flags are those of ring 3, and the assembly saves rbx and rbp.
         unsafe {
             asm!(
@@ -87,7 +81,7 @@ impl Registers {
     /// Why [`run`](Self::run) returned, if not for a system call. Interrupts must have stayed masked since.
     #[inline]
     pub fn trap(&self) -> Trap {
-        traps::decode(self)
+        traps::decode(self.vector, self.error_code)
     }
 }
 
