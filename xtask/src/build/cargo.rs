@@ -17,7 +17,6 @@ use crate::command::Run;
 use crate::freshness::{Stamp, update};
 use crate::{cache, toolchain, workspace};
 
-const CARGO_PROFILE: &str = "link";
 const SETTINGS: &str = r#"
 cargo-features = ["profile-rustflags"]
 
@@ -33,17 +32,30 @@ panic = "abort"
 overflow-checks = false
 incremental = false
 debug = "limited"
+
+[profile.quick]
+inherits = "link"
+opt-level = 2
+lto = "off"
+codegen-units = 32
+incremental = true
 "#;
+
+/// `TESSERA_QUICK` trades the system's speed for that of an edit and a run. A shared object must lose all the
+/// library code that it does not use, so it is always built in full.
+fn cargo_profile(shared: bool) -> &'static str {
+    if !shared && std::env::var_os("TESSERA_QUICK").is_some() { "quick" } else { "link" }
+}
 
 /// The linked file, with symbols and line tables.
 pub fn executable(arch: Arch, link: &LinkCrate) -> PathBuf {
-    toolchain::target_dir().join(arch.rust_target()).join(CARGO_PROFILE).join(&link.name)
+    toolchain::target_dir().join(arch.rust_target()).join(cargo_profile(link.kind == Kind::Shared)).join(&link.name)
 }
 
 /// Brings the image of each crate up to date.
 pub fn build(arch: Arch, links: &[&LinkCrate]) -> Result<()> {
     let flags = common_flags(arch)?;
-    let recipe = cache::digest((SETTINGS, &flags));
+    let recipe = cache::digest((SETTINGS, cargo_profile(false), &flags));
     if links.iter().all(|link| stamp(link).is_fresh(&recipe)) {
         return Ok(());
     }
@@ -58,7 +70,7 @@ pub fn build(arch: Arch, links: &[&LinkCrate]) -> Result<()> {
         }
         let started = SystemTime::now();
         toolchain::cargo(arch, "build")?
-            .args(["--profile", CARGO_PROFILE, "--manifest-path"])
+            .args(["--profile", cargo_profile(shared), "--manifest-path"])
             .arg(link::folder().join("Cargo.toml"))
             // Features, and so dependencies' products, must not depend on which crates happen to be stale.
             .args(["-Zfeature-unification", "--config", "resolver.feature-unification='workspace'"])
@@ -114,7 +126,7 @@ fn write_workspace(links: &[&LinkCrate]) -> Result<()> {
     let mut manifest: Table = SETTINGS.parse()?;
     let insert = |parent: &mut Value, key: &str, value| parent.as_table_mut()?.insert(key.to_owned(), value);
     insert(&mut manifest["workspace"], "members", flags.keys().cloned().collect::<Vec<_>>().into());
-    insert(&mut manifest["profile"][CARGO_PROFILE], "package", flags.into());
+    insert(&mut manifest["profile"]["link"], "package", flags.into());
     update(&link::folder().join("Cargo.toml"), manifest.to_string())?;
     // Cargo keeps these versions, and asks a registry only about packages that the tree's lock file lacks.
     update(&link::folder().join("Cargo.lock"), fs::read(workspace::root().join("Cargo.lock"))?)

@@ -52,6 +52,7 @@ pub(super) struct Public {
 }
 
 /// The offset from `gs` of the stack on which a trap from an outer ring arrives.
+#[cfg(target_os = "none")]
 pub(super) const TRAP_STACK: usize =
     offset_of!(Local, public.task_state) + offset_of!(TaskStateSegment, privilege_stack_table);
 
