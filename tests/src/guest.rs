@@ -1,5 +1,6 @@
 //! The whole-system tests: which test runs on which machine.
 
+mod applications;
 mod batch;
 mod contract;
 mod isolation;
@@ -9,6 +10,7 @@ mod nolibc;
 mod process;
 mod profiles;
 mod programs;
+mod suites;
 mod terminal;
 
 use libtest_mimic::{Arguments, Trial};
@@ -42,6 +44,8 @@ fn trials(arch: Arch) -> Vec<Trial> {
     trials.extend(contract::on_either_kernel(balanced));
     trials.extend(contract::on_tessera(balanced));
     trials.extend(isolation::trials(arch));
+    trials.extend(applications::trials(arch));
+    trials.extend(suites::trials(arch));
     trials
 }
 

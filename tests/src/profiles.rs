@@ -9,7 +9,7 @@ use crate::machine::{Arch, Kernel, Machine, trial};
 use crate::process::{Finish, tessera};
 
 const BALANCED: &str = include_str!("../../isolation/profiles/balanced.toml");
-const SERVICES: [&str; 6] = ["fs", "init", "mm", "proc", "tty", "uart"];
+const SERVICES: [&str; 8] = ["fs", "init", "ipc", "mm", "net", "proc", "tty", "uart"];
 
 pub fn domains_are_as_placed(machine: Machine) -> Result<()> {
     let finished = machine.run().args(["--", "/bin/cat", "/proc/tessera/domains"]).finish()?;
@@ -25,7 +25,7 @@ pub fn domains_are_as_placed(machine: Machine) -> Result<()> {
         };
         let expected = match (machine.kernel, name) {
             (Kernel::Tessera("fast"), _) => "ic0 none",
-            (Kernel::Tessera("balanced"), "memory" | "proc" | "tty") => ic1,
+            (Kernel::Tessera("balanced"), "memory" | "proc" | "tty" | "net" | "ipc") => ic1,
             _ => "ic2 address-space",
         };
         finished.check(format!("{class} {mechanism}") == expected, format!("expected {name} to be {expected}"))?;

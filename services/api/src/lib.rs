@@ -7,17 +7,21 @@
 pub mod errno;
 mod files;
 mod generated;
+mod ipc;
 mod memory;
 mod processes;
 pub mod readiness;
+mod sockets;
 mod stream;
 mod tasks;
 mod terminal;
 
 pub use files::*;
 pub use generated::*;
+pub use ipc::*;
 pub use memory::*;
 pub use processes::*;
+pub use sockets::*;
 pub use stream::*;
 pub use tasks::*;
 pub use terminal::*;

@@ -1,6 +1,8 @@
 //! The table of system calls, and how typed functions get their arguments and give their results.
 
-use crate::{Task, exec, files, futex, identity, memory, process, scheduling, signal, system, time, trace};
+use crate::{
+    Task, exec, files, futex, identity, ipc, memory, process, scheduling, signal, sockets, system, time, trace,
+};
 use tessera_api::{Pid, errno::*};
 use tessera_sdk::{Error, Result};
 
@@ -149,10 +151,12 @@ pub static CALLS: Table = by_number(join_calls![
     files::CALLS,
     futex::CALLS,
     identity::CALLS,
+    ipc::CALLS,
     memory::CALLS,
     process::CALLS,
     scheduling::CALLS,
     signal::CALLS,
+    sockets::CALLS,
     system::CALLS,
     time::CALLS,
 ]);

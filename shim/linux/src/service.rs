@@ -1,17 +1,17 @@
-//! The shim as a service: what it needs, what all threads share, and what it offers to other services.
+//! The shim as a service: what it needs, and what all threads share.
 
-use crate::process::{Registry, State};
+use crate::files;
+use crate::ipc::Ipc;
+use crate::process::Registry;
+use crate::sockets::Network;
 use crate::time::Timers;
 use crate::trace::Reported;
-use crate::{exec, files};
 use core::sync::atomic::AtomicU32;
 use tessera_api::errno::{ENOEXEC, ESRCH};
-use tessera_api::{
-    ContextId, Descriptor, Files, Identity, Memory, Pid, Processes, SignalInfo, Stream, TaskSnapshot, Tasks, Terminals,
-};
+use tessera_api::{Files, Identity, Memory, MessageQueues, Pid, Processes, Sockets, Stream, SystemV, Terminals};
 use tessera_core::sync::SpinLock;
 use tessera_core::token::Token;
-use tessera_sdk::{Error, LeaseMut, PAGE_SIZE, Result, Service, Shared, system};
+use tessera_sdk::{PAGE_SIZE, Result, Service, Shared, system};
 use zerocopy::FromBytes;
 
 /// Where an ELF header holds the entry point.
@@ -31,6 +31,16 @@ pub struct Needs {
     pub memory: &'static dyn Memory,
     /// The process tree of `proc`.
     pub processes: &'static dyn Processes,
+    /// The sockets of `net`.
+    pub sockets: &'static dyn Sockets,
+    /// Transfers through `net`.
+    pub socket_stream: &'static dyn Stream,
+    /// System V IPC.
+    pub system_v: &'static dyn SystemV,
+    /// POSIX message queues.
+    pub queues: &'static dyn MessageQueues,
+    /// Those queues as files.
+    pub queue_stream: &'static dyn Stream,
     /// The vDSO's ELF image, whose entry point returns from a signal handler.
     pub vdso: &'static [u8],
 }
@@ -43,6 +53,8 @@ pub struct Shim {
     pub(crate) terminals: &'static dyn Terminals,
     pub(crate) memory: &'static dyn Memory,
     pub(crate) processes: &'static dyn Processes,
+    pub(crate) network: Network,
+    pub(crate) ipc: Ipc,
     pub(crate) streams: files::Streams,
     pub(crate) identities: &'static Token,
     pub(crate) registry: Registry,
@@ -55,14 +67,14 @@ pub struct Shim {
     pub(crate) traces: bool,
     pub(crate) unknown_calls: Reported,
     /// The shim itself, with the lifetime that threads need, once it has started.
-    started: SpinLock<Option<&'static Self>>,
+    pub(crate) started: SpinLock<Option<&'static Self>>,
 }
 
 impl Service for Shim {
     type Needs = Needs;
 
     fn new(needs: Needs) -> Result<Self> {
-        let Needs { files, file_stream, terminal_stream, terminals, memory, processes, vdso } = needs;
+        let Needs { files, file_stream, terminal_stream, terminals, memory, processes, vdso, .. } = needs;
         let entry = vdso.get(ENTRY_OFFSET..).and_then(|bytes| u64::read_from_prefix(bytes).ok()).ok_or(ENOEXEC)?.0;
         let object = Shared::from_handle(tessera_core::memory::clock_object(vdso)?);
         memory.set_vdso(object, (PAGE_SIZE + vdso.len().next_multiple_of(PAGE_SIZE)) as u64)?;
@@ -73,6 +85,8 @@ impl Service for Shim {
             terminals,
             memory,
             processes,
+            network: Network::new(needs.sockets, needs.socket_stream)?,
+            ipc: Ipc::new(needs.system_v, needs.queues, needs.queue_stream)?,
             streams: files::Streams::new(file_stream, terminal_stream)?,
             identities: Token::from_handle(processes.identities()?.handle())?,
             registry: Registry::new(),
@@ -95,62 +109,5 @@ impl Shim {
     /// What `proc` publishes about a process.
     pub(crate) fn identity(&self, process: Pid) -> Result<&'static Identity> {
         self.identities.slot(process.0).ok_or(ESRCH)
-    }
-
-    fn look_at<T>(&self, process: Pid, look: impl FnOnce(&State) -> Option<T>) -> Result<T> {
-        let process = self.registry.find(process)?;
-        look(&process.state.lock()).ok_or(ESRCH)
-    }
-}
-
-impl Tasks for Shim {
-    fn start_first(&self, path: &[u8]) -> Result<()> {
-        let shim = *self.started.lock();
-        exec::start_first(shim.ok_or(Error::DEAD)?, path)
-    }
-
-    fn signal(&self, process: Pid, signal: SignalInfo) -> Result<()> {
-        self.registry.signal(process, signal.into())
-    }
-
-    fn inspect(&self, process: Pid) -> Result<TaskSnapshot> {
-        self.look_at(process, |state| {
-            let first = state.first_member()?;
-            Some(TaskSnapshot {
-                usage: state.usage(),
-                space: state.space.as_ref()?.id(),
-                pending: state.pending.signals().0,
-                blocked: first.blocked.0,
-                ignored: state.actions.ignored().0,
-                caught: state.actions.caught().0,
-                threads: state.member_count,
-                running: state.members.iter().filter(|(_, member)| member.thread.is_runnable()).count() as u32,
-                context: state.members.iter().find_map(|(_, member)| member.files.context()).unwrap_or(ContextId::NONE),
-                nice: first.nice.into(),
-            })
-        })
-    }
-
-    fn descriptor(&self, process: Pid, from: u32) -> Result<Descriptor> {
-        self.look_at(process, |state| Some(state.first_member()?.files.clone()))?.descriptor(from)
-    }
-
-    fn arguments(&self, process: Pid, environment: bool, mut into: LeaseMut<'_>) -> Result<usize> {
-        // Only the tables are taken: to be the last holder of the space would mean calling `mm`.
-        let (tables, range) = self.look_at(process, |state| {
-            let space = state.space.as_ref()?;
-            let range = if environment { &space.landmarks.environment } else { &space.landmarks.arguments };
-            Some((space.tables.clone(), range.clone()))
-        })?;
-        let mut buffer = [0; 256];
-        let wanted = range.len().min(into.len());
-        for offset in (0..wanted).step_by(buffer.len()) {
-            let piece = &mut buffer[..(wanted - offset).min(256)];
-            if tables.read(range.start + offset, piece).is_err() {
-                return Ok(offset);
-            }
-            into.write(offset, piece)?;
-        }
-        Ok(range.len())
     }
 }

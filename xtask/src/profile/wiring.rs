@@ -10,7 +10,7 @@ use super::placement::Placed;
 use super::{Endpoint, SHIM, Service};
 
 /// The order of start-up where `after` leaves a choice. Other services follow these, and [`LAST`] follows all.
-const FIRST: &[&str] = &["fs", "mm", "proc", "uart", "tty", SHIM];
+const FIRST: &[&str] = &["fs", "mm", "proc", "uart", "tty", "net", "ipc", SHIM];
 const LAST: &str = "init";
 
 /// The services in the order in which they start, and all endpoints by number.
