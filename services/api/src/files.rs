@@ -152,6 +152,9 @@ pub trait Files {
     fn open(&self, origin: Origin, path: &[u8], flags: u32, mode: u32) -> Result<Opened>;
     /// Opens a program for `exec`, if the caller may run it.
     fn open_executable(&self, origin: Origin, path: &[u8], flags: u32) -> Result<Executable>;
+    /// Opens a new node that has no name and no contents, for a description whose transfers go elsewhere. With
+    /// `S_IFSOCK` in `mode` its path reads as `socket:[INODE]`, and otherwise as the label.
+    fn open_anonymous(&self, credential: CredentialId, mode: u32, label: &[u8]) -> Result<Opened>;
     /// Makes a pipe: the end to read, then the end to write.
     fn pipe(&self, credential: CredentialId) -> Result<[Opened; 2]>;
     /// Sets the capacity of a pipe unless `bytes` is zero, and returns it.

@@ -1,7 +1,7 @@
 //! One instance of a file system: its type, its device number and the room that it has.
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use linux_raw_sys::general::{DEVPTS_SUPER_MAGIC, PIPEFS_MAGIC, PROC_SUPER_MAGIC, SYSFS_MAGIC, TMPFS_MAGIC};
+use linux_raw_sys::general::*;
 use tessera_api::{Volume, errno::ENOSPC};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, try_arc};
@@ -17,6 +17,10 @@ pub enum Type {
     Generated,
     /// The home of pipes, which is mounted nowhere.
     Pipes,
+    /// Likewise for the nodes that stand for sockets.
+    Sockets,
+    /// Likewise for those that stand for any other object.
+    Anonymous,
 }
 
 impl Type {
@@ -32,6 +36,8 @@ impl Type {
             Self::System => "sysfs",
             Self::Generated => "proc",
             Self::Pipes => "pipefs",
+            Self::Sockets => "sockfs",
+            Self::Anonymous => "anon_inodefs",
         }
     }
 
@@ -42,6 +48,8 @@ impl Type {
             Self::System => SYSFS_MAGIC,
             Self::Generated => PROC_SUPER_MAGIC,
             Self::Pipes => PIPEFS_MAGIC,
+            Self::Sockets => SOCKFS_MAGIC,
+            Self::Anonymous => ANON_INODE_FS_MAGIC,
         }
     }
 

@@ -21,6 +21,10 @@ impl Files for FileService {
         self.open_program(origin, path, flags)
     }
 
+    fn open_anonymous(&self, credential: CredentialId, mode: u32, label: &[u8]) -> Result<Opened> {
+        self.open_node(credential, mode, label)
+    }
+
     fn pipe(&self, credential: CredentialId) -> Result<[Opened; 2]> {
         self.open_pipe(credential)
     }

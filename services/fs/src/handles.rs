@@ -29,8 +29,8 @@ pub enum Target {
         named: bool,
     },
     Device(Device),
-    /// To `tty`.
-    Terminal,
+    /// To `tty`, or to whoever keeps the object that an anonymous node stands for.
+    Elsewhere,
     Generated(Box<GeneratedFile>),
 }
 

@@ -25,6 +25,8 @@ pub struct Standard {
     pub generated: EntryId,
     /// The mount through which every pipe is open.
     pub pipes: Place,
+    pub sockets: Place,
+    pub anonymous: Place,
     /// The root of the first namespace.
     pub root: Place,
 }
@@ -95,6 +97,12 @@ fn build_system(tree: &mut Tree, machine: &Machine) -> Result<EntryId> {
     Ok(top)
 }
 
+/// Makes a file system with a mount that is in no namespace.
+fn build_hidden(tree: &mut Tree, kind: Type) -> Result<Place> {
+    let top = make_file_system(tree, kind, directory(0o700), Body::Nothing)?;
+    tree.make_mount(top, kind.name().as_bytes(), 0)
+}
+
 impl Standard {
     /// Fills an empty tree, and makes its first namespace and context.
     pub fn build(tree: &mut Tree, machine: &Machine) -> Result<Self> {
@@ -102,13 +110,14 @@ impl Standard {
         let pseudo_terminals = make_file_system(tree, Type::PseudoTerminals, directory(0o755), Body::Nothing)?;
         add(tree, pseudo_terminals, b"ptmx", device(0, PSEUDO_TERMINAL_MAKER))?;
         let node = GeneratedNode { id: GENERATED_ROOT, mode: S_IFDIR | 0o555, ..GeneratedNode::default() };
-        let pipes = make_file_system(tree, Type::Pipes, directory(0o700), Body::Nothing)?;
         Ok(Self {
             devices: build_devices(tree, machine)?,
             pseudo_terminals,
             system: build_system(tree, machine)?,
             generated: make_file_system(tree, Type::Generated, template_of(node), Body::Generated(node))?,
-            pipes: tree.make_mount(pipes, b"pipefs", 0)?,
+            pipes: build_hidden(tree, Type::Pipes)?,
+            sockets: build_hidden(tree, Type::Sockets)?,
+            anonymous: build_hidden(tree, Type::Anonymous)?,
             root,
         })
     }

@@ -25,7 +25,8 @@ impl Description {
         let from = |base: u64| (base as i64).checked_add(offset).and_then(|sum| sum.try_into().ok()).ok_or(EINVAL);
         self.position = match (&self.target, whence) {
             _ if whence > SEEK_MAX => return Err(EINVAL),
-            (Target::Pipe { .. } | Target::Terminal, _) => return Err(ESPIPE),
+            (Target::Elsewhere, _) if self.inode.kind == 0 => 0,
+            (Target::Pipe { .. } | Target::Elsewhere, _) => return Err(ESPIPE),
             (Target::Device(_), _) => 0,
             (_, SEEK_SET) => from(0)?,
             (_, SEEK_CUR) => from(self.position)?,
@@ -82,7 +83,7 @@ impl Stream for FileService {
                 drop(slot);
                 self.devices.read(device, into)
             }
-            Target::Path | Target::Terminal => Err(EBADF),
+            Target::Path | Target::Elsewhere => Err(EBADF),
             Target::Generated(_) if description.inode.kind != S_IFDIR => {
                 drop(slot);
                 self.read_generated(transfer.handle, offset, into)

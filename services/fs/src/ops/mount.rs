@@ -142,7 +142,7 @@ impl FileService {
             Type::PseudoTerminals => self.standard.pseudo_terminals,
             Type::System => self.standard.system,
             Type::Generated => self.standard.generated,
-            Type::Pipes => return Err(ENODEV),
+            Type::Pipes | Type::Sockets | Type::Anonymous => return Err(ENODEV),
         };
         let (file_system, is_new) = (&tree[top].inode.file_system, kind == Type::Temporary);
         if is_new {

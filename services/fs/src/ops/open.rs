@@ -225,7 +225,7 @@ impl FileService {
                 }
                 if is_terminal_major(device_parts(number).0) {
                     opened.terminal = number;
-                    return Ok(Target::Terminal);
+                    return Ok(Target::Elsewhere);
                 }
                 Device::numbered(number).map(Target::Device).ok_or(ENXIO)
             }
@@ -250,6 +250,25 @@ impl FileService {
         slot.fill(description);
         let ignored = if mount_flags & MS_NOSUID == 0 { 0 } else { S_ISUID | S_ISGID };
         Ok(Executable { handle, mode: file.mode & !ignored, user: file.user, group: file.group })
+    }
+
+    pub(crate) fn open_node(&self, credential: CredentialId, mode: u32, label: &[u8]) -> Result<Opened> {
+        let (caller, kind) = (self.credentials.caller(credential)?, mode & S_IFMT);
+        let home = if kind == S_IFSOCK { self.standard.sockets } else { self.standard.anonymous };
+        // Those of no kind are all one node on Linux, which is root's.
+        let (user, group) = if kind == 0 { (0, 0) } else { (caller.user, caller.group) };
+        let (template, name) = (Template { mode, user, group, special: 0 }, Name::new(label).to_stored()?);
+        let mut tree = self.tree.lock();
+        let inode = Inode::new(&tree[home.entry].inode.file_system, template, Body::Nothing, now())?;
+        let place = Place { entry: tree.make_entry(None, name, inode)?, ..home };
+        let reserved = self.reserve(&mut tree, place, false);
+        tree.release(place.entry);
+        drop(tree);
+        let Reserved { handle, slot, inode, mount_flags } = reserved?;
+        let mut description = Description::new(inode, mount_flags);
+        (description.target, description.readable, description.writable) = (Target::Elsewhere, true, true);
+        slot.fill(description);
+        Ok(Opened { handle, readiness: ALWAYS_READY, kind, terminal: 0 })
     }
 
     pub(crate) fn open_pipe(&self, credential: CredentialId) -> Result<[Opened; 2]> {

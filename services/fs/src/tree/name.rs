@@ -26,9 +26,9 @@ impl<'a> Name<'a> {
         (Self { bytes, tail }, rest)
     }
 
-    /// The name made of these bytes, which hold no slash.
+    /// The name made of these bytes.
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self::split(bytes).0
+        Self { bytes, tail: bytes.iter().fold(0, |tail, &byte| tail << 8 | u64::from(byte)) }
     }
 
     /// Whether it can name an entry: it is not `.`, `..` or the empty name that the path `/` ends in.

@@ -48,15 +48,19 @@ impl Tree {
     /// A place's path as `/proc` shows it.
     pub fn path_of(&self, place: Place, root: Place, into: &mut [u8]) -> Result<usize> {
         let (mut path, inode) = (Backwards::new(into), &self[place.entry].inode);
-        if inode.file_system.kind == Type::Pipes {
-            let mut text = Text::default();
-            write!(text, "pipe:[{}]", inode.number)?;
-            path.prepend(&text.0)?;
-        } else {
-            if self.is_removed(place.entry) {
-                path.prepend(b" (deleted)")?;
+        match inode.file_system.kind {
+            kind @ (Type::Pipes | Type::Sockets) => {
+                let mut text = Text::default();
+                write!(text, "{}:[{}]", if kind == Type::Pipes { "pipe" } else { "socket" }, inode.number)?;
+                path.prepend(&text.0)?;
             }
-            self.trace(place, root, &mut path)?;
+            Type::Anonymous => path.prepend(self[place.entry].name.as_name().bytes)?,
+            _ => {
+                if self.is_removed(place.entry) {
+                    path.prepend(b" (deleted)")?;
+                }
+                self.trace(place, root, &mut path)?;
+            }
         }
         Ok(path.finish())
     }
