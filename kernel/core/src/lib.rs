@@ -13,7 +13,7 @@ pub mod backend;
 mod boot;
 mod calls;
 mod capability;
-mod clock;
+pub mod clock;
 mod cpu;
 mod device;
 mod domain;

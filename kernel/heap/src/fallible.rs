@@ -1,6 +1,7 @@
 //! Allocation that gives [`Error::NO_MEMORY`] where the standard containers would panic.
 #![allow(clippy::disallowed_methods, reason = "each call here follows a reservation that makes it infallible")]
 
+pub use crate::stable::Stable;
 use alloc::alloc::{Layout, alloc};
 use alloc::{boxed::Box, collections::VecDeque, vec::Vec};
 use core::fmt;

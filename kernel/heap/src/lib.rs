@@ -5,5 +5,6 @@ extern crate alloc;
 
 pub mod fallible;
 mod size_classes;
+mod stable;
 
 pub use size_classes::Heap;

@@ -4,6 +4,7 @@
 //! the first lender brings the page in and calls again.
 
 use crate::{Error, Result, backend};
+use alloc::vec::Vec;
 use core::marker::PhantomData;
 use core::ptr::copy_nonoverlapping;
 use tessera_abi::call::Call;
@@ -44,6 +45,20 @@ impl Place {
         let arguments = [self.source as u64, self.position as u64, buffer as u64, self.length as u64];
         // SAFETY: the caller's promise covers the buffer, and the core checks the lease.
         unsafe { backend::call_with_memory(call, arguments) }.map(drop)
+    }
+
+    /// # Safety
+    /// `into` must be valid for writing `self.length` bytes.
+    #[inline]
+    unsafe fn read(self, into: *mut u8) -> Result<()> {
+        // SAFETY: the caller's promise covers `into`, and a lease of own memory borrows a slice that holds the place.
+        unsafe {
+            if self.source != OWN_MEMORY {
+                return self.copy(Call::LeaseRead, into);
+            }
+            copy_nonoverlapping(self.position as *const u8, into, self.length);
+        }
+        Ok(())
     }
 }
 
@@ -92,13 +107,18 @@ impl Lease<'_> {
     /// Fills `into` with the bytes from `offset`.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        let place = self.0.narrow(offset, into.len())?;
-        // SAFETY: `into` has the place's length, and a lease of own memory borrows a slice that holds the place.
+        // SAFETY: `into` has that length.
+        unsafe { self.0.narrow(offset, into.len())?.read(into.as_mut_ptr()) }
+    }
+
+    /// Appends `length` bytes from `offset` to a vector that has room for them, and so need not be cleared first.
+    #[inline]
+    pub fn append(&self, offset: usize, length: usize, to: &mut Vec<u8>) -> Result<()> {
+        let room = to.spare_capacity_mut().get_mut(..length).ok_or(Error::INVALID)?;
+        // SAFETY: the room has that length, and a read that succeeds has filled it.
         unsafe {
-            if place.source != OWN_MEMORY {
-                return place.copy(Call::LeaseRead, into.as_mut_ptr());
-            }
-            copy_nonoverlapping(place.position as *const u8, into.as_mut_ptr(), place.length);
+            self.0.narrow(offset, length)?.read(room.as_mut_ptr().cast())?;
+            to.set_len(to.len() + length);
         }
         Ok(())
     }
