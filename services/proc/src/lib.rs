@@ -12,6 +12,7 @@ mod jobs;
 mod lifecycle;
 mod limits;
 mod namespace;
+mod privilege;
 mod process;
 mod procfs;
 mod service;

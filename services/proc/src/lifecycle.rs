@@ -1,8 +1,8 @@
 //! The beginning and end of processes and threads.
 
-use crate::State;
 use crate::namespace::{Chain, INIT, NONE, Task};
 use crate::process::{Life, Name, Process};
+use crate::{State, privilege};
 use alloc::boxed::Box;
 use core::sync::atomic::Ordering::Release;
 use linux_raw_sys::general::{CLONE_PARENT, CSIGNAL, RLIMIT_NPROC, SIGCHLD};
@@ -148,7 +148,7 @@ impl State {
         name: &[u8],
     ) -> Result<(Credentials, Option<Handle>)> {
         self.living(pid)?;
-        let credentials = self.credentials.after_exec(credential, file)?;
+        let credentials = self.credentials.derive(credential, |own| privilege::exec(own, &file))?;
         let program = self.programs.add(file.handle)?;
         self.assume(pid, credentials)?;
         let process = self.namespace.process_mut(pid)?;

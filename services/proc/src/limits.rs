@@ -3,8 +3,8 @@
 use crate::State;
 use crate::credentials::is_wholly;
 use linux_raw_sys::general::{
-    RLIMIT_CORE, RLIMIT_MEMLOCK, RLIMIT_MSGQUEUE, RLIMIT_NICE, RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_RTPRIO,
-    RLIMIT_SIGPENDING, RLIMIT_STACK,
+    CAP_SYS_RESOURCE, RLIMIT_CORE, RLIMIT_MEMLOCK, RLIMIT_MSGQUEUE, RLIMIT_NICE, RLIMIT_NOFILE, RLIMIT_NPROC,
+    RLIMIT_RTPRIO, RLIMIT_SIGPENDING, RLIMIT_STACK,
 };
 use tessera_api::errno::{EINVAL, EPERM};
 use tessera_api::{CredentialId, LIMIT_COUNT, Limit, Pid};
@@ -44,7 +44,7 @@ impl State {
         let process = self.namespace.process(self.namespace.owner(task)?)?;
         let (caller, target) = (self.credentials.get(credential)?, self.credentials.get(process.credential)?);
         let allowed = caller.id == target.id
-            || self.credentials.is_privileged(credential)?
+            || caller.can(CAP_SYS_RESOURCE)
             || is_wholly(target, caller.user.real, caller.group.real);
         if allowed { Ok(*process.limits) } else { Err(EPERM) }
     }
@@ -57,7 +57,7 @@ impl State {
             return Err(EINVAL);
         }
         if resource == RLIMIT_NOFILE && new.hard > MOST_DESCRIPTORS
-            || new.hard > old.hard && !self.credentials.is_privileged(credential)?
+            || new.hard > old.hard && !self.credentials.get(credential)?.can(CAP_SYS_RESOURCE)
         {
             return Err(EPERM);
         }

@@ -1,10 +1,12 @@
 //! The `Processes` interface: takes the lock, and makes the calls that must be made without it.
 
-use crate::ProcessManager;
 use crate::limits::Limits;
 use crate::namespace::NONE;
 use crate::process::Name;
-use tessera_api::errno::{EINVAL, EPERM};
+use crate::{ProcessManager, privilege};
+use linux_raw_sys::general::CAP_SYS_ADMIN;
+pub use tessera_api::copy_out;
+use tessera_api::errno::EINVAL;
 use tessera_api::{
     ChildEvent, CredentialId, Credentials, Executable, Handle, Job, Limit, Load, Pid, Processes, SignalInfo, Usage,
 };
@@ -17,15 +19,6 @@ impl ProcessManager {
             log::warn!("a program's file could not be closed: {error:?}");
         }
     }
-}
-
-/// Copies as much as fits, and returns the whole length.
-pub fn copy_out(bytes: &[u8], mut into: LeaseMut<'_>) -> Result<usize> {
-    let length = bytes.len().min(into.len());
-    if length != 0 {
-        into.write(0, &bytes[..length])?;
-    }
-    Ok(bytes.len())
 }
 
 impl Processes for ProcessManager {
@@ -141,7 +134,8 @@ impl Processes for ProcessManager {
         ids: [u32; 3],
     ) -> Result<Credentials> {
         let mut state = self.state.lock();
-        let credentials = state.credentials.after_change(from, group, change, ids)?;
+        let rule = if group { privilege::set_group_ids } else { privilege::set_user_ids };
+        let credentials = state.credentials.derive(from, |own| rule(own, change, ids))?;
         state.assume(process, credentials)
     }
 
@@ -174,9 +168,7 @@ impl Processes for ProcessManager {
     }
 
     fn set_host_name(&self, credential: CredentialId, domain: bool, name: &[u8]) -> Result<()> {
-        if !self.state.lock().credentials.is_privileged(credential)? {
-            return Err(EPERM);
-        }
+        self.credentials(credential)?.require(CAP_SYS_ADMIN)?;
         let stored = &mut self.host_names.lock()[usize::from(domain)];
         if name.len() > stored.0.len() {
             return Err(EINVAL);

@@ -6,7 +6,7 @@ use crate::user::UserPtr;
 use alloc::vec::Vec;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
-use linux_raw_sys::general::{NGROUPS_MAX, RLIMIT_STACK};
+use linux_raw_sys::general::{CAP_SETGID, NGROUPS_MAX, RLIMIT_STACK};
 use linux_raw_sys::prctl::*;
 use tessera_api::errno::{EINVAL, ESRCH};
 use tessera_api::id_change::{FILES, ONE, REAL_EFFECTIVE, REAL_EFFECTIVE_SAVED};
@@ -125,7 +125,7 @@ fn groups(task: &mut Task, room: i32, into: UserPtr<u32>) -> Result<usize> {
 }
 
 fn set_groups(task: &mut Task, count: u32, from: UserPtr<u32>) -> Result<()> {
-    task.require_privilege()?;
+    task.require(CAP_SETGID)?;
     if count > NGROUPS_MAX {
         return Err(EINVAL);
     }

@@ -43,7 +43,7 @@ fn names(task: &mut Task, into: UserPtr<Names>) -> Result<()> {
 }
 
 fn set_name<const DOMAIN: bool>(task: &mut Task, from: UserPtr<u8>, length: u32) -> Result<()> {
-    task.require_privilege()?;
+    task.require(CAP_SYS_ADMIN)?;
     let mut buffer = [0; LONGEST_NAME];
     let name = buffer.get_mut(..length as usize).ok_or(EINVAL)?;
     from.read_slice(task, name)?;
@@ -106,7 +106,7 @@ fn random(task: &mut Task, into: UserPtr<u8>, length: usize, flags: u32) -> Resu
 }
 
 fn reboot(task: &mut Task, magic: u32, second_magic: u32, command: u32) -> Result<()> {
-    task.require_privilege()?;
+    task.require(CAP_SYS_BOOT)?;
     let second_magics = [LINUX_REBOOT_MAGIC2, LINUX_REBOOT_MAGIC2A, LINUX_REBOOT_MAGIC2B, LINUX_REBOOT_MAGIC2C];
     match command {
         _ if magic != LINUX_REBOOT_MAGIC1 || !second_magics.contains(&second_magic) => Err(EINVAL),

@@ -65,6 +65,11 @@ impl Task {
         self.credentials.id
     }
 
+    /// `EPERM` unless it has a `CAP_*`.
+    pub fn require(&self, capability: u32) -> Result<()> {
+        self.credentials.require(capability)
+    }
+
     /// Whether it has every privilege.
     pub fn is_privileged(&self) -> bool {
         self.credentials.user.effective == 0

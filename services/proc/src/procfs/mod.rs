@@ -11,11 +11,11 @@ use crate::service::copy_out;
 use crate::{ProcessManager, State};
 use alloc::vec::Vec;
 use layout::{MachineFile, Node, OPEN_DIRECTORY, ProcessFile, Subject};
-use linux_raw_sys::general::{O_ACCMODE, O_RDONLY, O_WRONLY, S_IFLNK, S_IFMT};
+use linux_raw_sys::general::{CAP_SYS_PTRACE, O_ACCMODE, O_RDONLY, O_WRONLY, S_IFLNK, S_IFMT};
 use tessera_api::errno::{EACCES, EEXIST, EINVAL, ENOENT, ESRCH};
-use tessera_api::{Descriptor, Generated, GeneratedEntry, GeneratedNode, LinkTarget, Pid, Viewer};
+use tessera_api::{Descriptor, Generated, GeneratedEntry, GeneratedNode, LinkTarget, OpenGenerated, Pid, Viewer};
 use tessera_sdk::fallible::{Text, TryGrow, try_to_vec};
-use tessera_sdk::{Error, LeaseMut, Result};
+use tessera_sdk::{Error, Lease, LeaseMut, Result};
 
 /// The position of a directory's first numbered file. Fixed files come before it.
 const NUMBERED: u64 = 256;
@@ -56,7 +56,7 @@ impl State {
         let theirs = self.credentials.get(process.credential)?;
         // An open file outlasts its opener, whose number may by now be another user's.
         let allowed = pid == viewer.process && theirs.user.real == own.user.real
-            || self.credentials.is_privileged(viewer.credential)?
+            || own.can(CAP_SYS_PTRACE)
             || !process.guarded && is_wholly(theirs, own.user.files, own.group.files);
         if allowed { Ok(pid) } else { Err(EACCES) }
     }
@@ -190,6 +190,18 @@ impl Generated for ProcessManager {
             Node::Machine(file, number) => copy_out(&self.machine_text(viewer, file, number)?.0, into),
             Node::Process(subject, file, number) => self.process_contents(viewer, subject.task, file, number, into),
         }
+    }
+
+    fn open(&self, _: Viewer, node: u64, flags: u32) -> Result<OpenGenerated> {
+        if flags & O_ACCMODE == O_RDONLY { Ok(OpenGenerated { node, unbuffered: 0 }) } else { Err(EACCES) }
+    }
+
+    fn read(&self, _: Viewer, _: u64, _: u64, _: LeaseMut<'_>) -> Result<usize> {
+        Err(EINVAL)
+    }
+
+    fn write(&self, _: Viewer, _: u64, _: u64, _: Lease<'_>) -> Result<usize> {
+        Err(EINVAL)
     }
 
     fn follow(&self, viewer: Viewer, node: u64) -> Result<LinkTarget> {

@@ -71,7 +71,7 @@ impl System {
 
     /// Runs a program of root's whose handle is the process's number.
     fn run(&self, process: Pid, credential: CredentialId, mode: u32) -> Credentials {
-        let program = Executable { handle: Handle(process.0), mode, user: 0, group: 0 };
+        let program = Executable { handle: Handle(process.0), mode, ..Executable::default() };
         self.exec(process, credential, program, b"a name that is too long").unwrap()
     }
 

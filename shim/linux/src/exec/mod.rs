@@ -119,7 +119,7 @@ fn start(shim: &'static Shim, path: &[u8]) -> Result<()> {
         registers: Registers::new(0, 0),
         shim,
         files,
-        credentials: Credentials::default(),
+        credentials: Credentials::ROOT,
         process: process.clone(),
         slot: 0,
         tid: pid,
