@@ -1,4 +1,5 @@
-//! Logging system calls: every one under the boot argument `strace`, and each unknown one once.
+//! Logging system calls: each unknown one once, every one under the boot argument `strace`, and the first success of
+//! each under `census`.
 
 mod names;
 
@@ -14,14 +15,34 @@ use tessera_sdk::{Error, Result};
 
 /// The table that takes the place of the real one under `strace`.
 pub static CALLS: Table = [traced as Handler; CALL_LIMIT];
+static CENSUS: Table = [counted as Handler; CALL_LIMIT];
+
+/// The table of calls that the boot arguments ask for. Tracing is another table, so it costs nothing when it is off.
+pub fn table(boot_arguments: &str) -> &'static Table {
+    let table = boot_arguments.split(' ').find_map(|word| match word {
+        "strace" => Some(&CALLS),
+        "census" => Some(&CENSUS),
+        _ => None,
+    });
+    table.unwrap_or(&dispatch::CALLS)
+}
 
 /// Calls that C libraries and runtimes try, and do without.
 const PROBED: [u32; 6] =
     [__NR_rseq, __NR_socket, __NR_pidfd_open, __NR_io_uring_setup, __NR_mincore, __NR_get_mempolicy];
 
-/// A bit for each unknown call that has been logged. All numbers past the table share the last.
+/// A bit for each call that has been logged. All numbers past the table share the last.
 #[derive(Default)]
 pub struct Reported([AtomicU64; CALL_LIMIT / 64 + 1]);
+
+impl Reported {
+    /// Sets a call's bit, and says whether it was clear.
+    fn is_first(&self, number: u32) -> bool {
+        let index = (number as usize).min(CALL_LIMIT);
+        let bit = 1 << (index % 64);
+        self.0[index / 64].fetch_or(bit, Relaxed) & bit == 0
+    }
+}
 
 struct Name(u32);
 
@@ -37,13 +58,23 @@ impl fmt::Display for Name {
 /// The handler of every call that has no other.
 pub fn unknown(task: &mut Task) -> Result<u64> {
     let number = arch::call_number(&task.registers);
-    let index = (number as usize).min(CALL_LIMIT);
-    let bit = 1 << (index % 64);
-    if task.shim.unknown_calls.0[index / 64].fetch_or(bit, Relaxed) & bit == 0 {
+    if task.shim.unknown_calls.is_first(number) {
         let level = if PROBED.contains(&number) { Level::Info } else { Level::Warn };
         log::log!(level, "the system call {} is not implemented", Name(number));
     }
     Err(ENOSYS)
+}
+
+/// Logs the first success of each call. The first process is the agent, whose calls are no test's.
+fn counted(task: &mut Task) -> Result<u64> {
+    static SUCCEEDED: Reported = Reported([const { AtomicU64::new(0) }; _]);
+    let number = arch::call_number(&task.registers);
+    let result = dispatch::CALLS[number as usize](task);
+    let never_succeeds = || matches!(names::of(number), Some("exit" | "exit_group" | "pause" | "rt_sigsuspend"));
+    if (result.is_ok() || never_succeeds()) && task.pid().0 != 1 && SUCCEEDED.is_first(number) {
+        log::warn!("first success of {}", Name(number));
+    }
+    result
 }
 
 /// Logs a call on its way in, so that one which never returns is seen too, and on its way out.
