@@ -1,11 +1,12 @@
 //! The shim as a service: what it needs, and what all threads share.
 
+use crate::dispatch::Table;
 use crate::files;
 use crate::ipc::Ipc;
 use crate::process::Registry;
 use crate::sockets::Network;
 use crate::time::Timers;
-use crate::trace::Reported;
+use crate::trace::{self, Reported};
 use core::sync::atomic::AtomicU32;
 use tessera_api::errno::{ENOEXEC, ESRCH};
 use tessera_api::{Files, Identity, Memory, MessageQueues, Pid, Processes, Sockets, Stream, SystemV, Terminals};
@@ -63,8 +64,8 @@ pub struct Shim {
     pub(crate) date_changes: AtomicU32,
     /// Where in the vDSO the code is that returns from a signal handler.
     pub(crate) signal_return: u64,
-    /// Whether every call is logged.
-    pub(crate) traces: bool,
+    /// The system calls, or a table that traces them.
+    pub(crate) calls: &'static Table,
     pub(crate) unknown_calls: Reported,
     /// The shim itself, with the lifetime that threads need, once it has started.
     pub(crate) started: SpinLock<Option<&'static Self>>,
@@ -93,7 +94,7 @@ impl Service for Shim {
             timers: Timers::default(),
             date_changes: AtomicU32::new(0),
             signal_return: entry,
-            traces: system::boot_arguments()?.split(' ').any(|word| word == "strace"),
+            calls: trace::table(&system::boot_arguments()?),
             unknown_calls: Reported::default(),
             started: SpinLock::new(None),
         })

@@ -115,8 +115,7 @@ impl Task {
 
     /// Runs the program until the thread must end, and ends it.
     pub fn run(mut self) {
-        // Tracing is another table, so it costs nothing when it is off.
-        let table: &Table = if self.shim.traces { &trace::CALLS } else { &dispatch::CALLS };
+        let table = self.shim.calls;
         // A signal, a stop or an exit may have come since the thread became a member.
         let mut flow = self.attend(None);
         while flow.is_continue() {
