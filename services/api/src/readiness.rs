@@ -1,26 +1,58 @@
 //! Readiness, which a service publishes in a token so that the shim can poll and wait without a call.
 //!
-//! A slot is one word: the `POLL*` events that hold now, a count of changes, and a bit that the shim sets before it
-//! sleeps on the word.
+//! A slot is one word: the `POLL*` events that hold now, the news that edge-triggered watchers have yet to hear, a count
+//! of changes, and two bits by which the shim asks for a wake-up.
 
 use core::sync::atomic::{AtomicU32, Ordering};
+use linux_raw_sys::general::{
+    POLLERR, POLLHUP, POLLIN, POLLMSG, POLLOUT, POLLPRI, POLLRDBAND, POLLRDHUP, POLLRDNORM, POLLWRBAND, POLLWRNORM,
+};
 use tessera_sdk::{Result, Shared, Table, Token};
 
+/// The events of something that can be read.
+pub const READABLE: u32 = POLLIN | POLLRDNORM;
+/// The events of something that can be written.
+pub const WRITABLE: u32 = POLLOUT | POLLWRNORM;
 /// The bits of a slot that are `POLL*` events.
-pub const EVENTS: u32 = 0xffff;
+pub const EVENTS: u32 =
+    READABLE | WRITABLE | POLLPRI | POLLERR | POLLHUP | POLLRDBAND | POLLWRBAND | POLLMSG | POLLRDHUP;
+
+/// News for readers: data or a connection has come.
+pub const INPUT: u32 = 1 << 11;
+/// News for writers: room has been made.
+pub const OUTPUT: u32 = 1 << 12;
+/// News of urgent data, for which a socket's owner gets `SIGURG`.
+pub const URGENT: u32 = 1 << 14;
+/// The bits of a slot that are news. They stay set until the shim has passed them on.
+pub const NEWS: u32 = INPUT | OUTPUT | URGENT;
+
+/// Set for as long as the shim wants a wake-up at every change, for `epoll` or `SIGIO`.
+pub const WATCHED: u32 = 1 << 15;
 /// Set by a thread that is about to sleep on the slot, and cleared by the next change.
 pub const WAITER: u32 = 1 << 31;
 /// In place of a slot: the stream is always ready, as a regular file is.
 pub const ALWAYS_READY: u32 = u32::MAX;
 
-const CHANGE: u32 = EVENTS + 1;
+const CHANGE: u32 = 1 << 16;
 const CAPACITY: usize = 1 << 18;
+const _: () = assert!(EVENTS & (NEWS | WATCHED) == 0);
 
-/// Stores `events` in a slot of `table`, counts a change, and wakes the waiters if there are any.
+/// Sets those of a slot's events that are in `mask`, and says whether a wake-up is wanted. With no `news`, events may
+/// only cease, which no one waits for.
+#[inline(always)]
+pub fn change(slot: &AtomicU32, mask: u32, events: u32, news: u32) -> bool {
+    if news == 0 {
+        slot.fetch_and(!mask | events, Ordering::AcqRel);
+        return false;
+    }
+    let changed = |word: u32| Some(word.wrapping_add(CHANGE) & !(mask | WAITER) | events | news);
+    slot.fetch_update(Ordering::AcqRel, Ordering::Relaxed, changed).is_ok_and(|word| word & (WAITER | WATCHED) != 0)
+}
+
+/// Stores `events` in a slot of `table`, as news for readers and writers, and wakes the waiters if there are any.
 #[inline]
 pub fn publish<T: zerocopy::FromBytes + Sync>(table: &Table<T>, slot: &AtomicU32, events: u32) {
-    let changed = |word: u32| Some(word.wrapping_add(CHANGE) & !(EVENTS | WAITER) | events);
-    if slot.fetch_update(Ordering::AcqRel, Ordering::Relaxed, changed).is_ok_and(|word| word & WAITER != 0) {
+    if change(slot, EVENTS, events, INPUT | OUTPUT) {
         table.wake(slot);
     }
 }
@@ -47,10 +79,21 @@ impl Readiness {
 
     /// Sets a reserved slot's events and wakes its waiters, even if the events are the same: a writer may be
     /// waiting for more room. Hold the lock of the state that the events describe.
+    ///
+    /// Each event that holds is an edge for `epoll`. That suits a stream with one direction, and a hang-up or an error.
     #[inline]
     pub fn publish(&self, slot: u32, events: u32) {
-        if let Some(word) = self.0.get(slot) {
-            publish(&self.0, word, events);
+        self.change(slot, EVENTS, events, INPUT | OUTPUT);
+    }
+
+    /// Sets only the events in `mask`, atomically. It is an edge only for those whom the [`NEWS`] concerns; with none,
+    /// events may only cease, and no one is woken.
+    #[inline]
+    pub fn change(&self, slot: u32, mask: u32, events: u32, news: u32) {
+        if let Some(word) = self.0.get(slot)
+            && change(word, mask, events, news)
+        {
+            self.0.wake(word);
         }
     }
 

@@ -1,16 +1,18 @@
 //! Moving bytes between a program and a stream: the choice of small transfer or lease, blocking, and progress.
 
-use super::description::{Description, Direction, Slot};
+use super::description::{Description, Direction};
+use super::readiness::Slot;
 use crate::Task;
 use linux_raw_sys::general::{O_NONBLOCK, POLLERR, POLLHUP, POLLIN, SIGPIPE};
-use tessera_api::errno::{EAGAIN, EBADF, EFAULT, EINVAL, EIO, EPIPE, ESPIPE};
-use tessera_api::{CURRENT_POSITION, Transfer};
+use tessera_api::Transfer;
+use tessera_api::errno::{EAGAIN, EFAULT, EIO, EPIPE};
+use tessera_sdk::time::FOREVER;
 use tessera_sdk::{Error, Lease, LeaseMut, MAX_BYTES, Result};
 
 /// Transfers up to this size are the fast path, where even clearing a buffer would show.
 const TINY: usize = 16;
 /// Transfers up to this size ride on the call, which saves the service a call to the core.
-const SMALL: usize = 256;
+pub const SMALL: usize = 256;
 /// The most that Linux moves in one call.
 pub const MAX_TRANSFER: usize = 0x7fff_f000;
 
@@ -39,32 +41,17 @@ pub fn check_range(address: usize, length: usize) -> Result<()> {
 #[inline(always)]
 pub fn transfer(task: &Task, description: &Description) -> Transfer {
     let (process, credential) = (task.pid(), task.credential());
-    Transfer { handle: description.stream_handle, flags: description.flags(), process, credential }
+    Transfer { handle: description.stream_handle(), flags: description.flags(), process, credential }
 }
 
 /// The result of a system call that has moved `done` bytes and then met `outcome`. Progress outranks an error.
 #[inline(always)]
-pub fn conclude(task: &Task, done: usize, outcome: Result<()>) -> Result<usize> {
+fn conclude(task: &Task, done: usize, outcome: Result<()>) -> Result<usize> {
     let Err(error) = outcome else { return Ok(done) };
     if error == EPIPE {
         task.raise(SIGPIPE);
     }
     if done > 0 { Ok(done) } else { Err(error) }
-}
-
-/// Runs `work` on a descriptor, at `offset` or at [`CURRENT_POSITION`], and gives the system call's result.
-#[inline(always)]
-pub fn with_channel(
-    task: &Task,
-    descriptor: i32,
-    direction: Direction,
-    offset: u64,
-    work: impl FnOnce(&mut Channel<'_>) -> Result<()>,
-) -> Result<usize> {
-    let open = task.files.descriptors.get_any(descriptor)?;
-    let mut channel = Channel::new(task, &open, direction, offset)?;
-    let outcome = work(&mut channel);
-    conclude(task, channel.done, outcome)
 }
 
 /// One system call's use of a stream.
@@ -73,41 +60,36 @@ pub struct Channel<'a> {
     /// The caller.
     pub task: &'a Task,
     description: &'a Description,
-    /// Where the call started, or [`CURRENT_POSITION`].
+    /// Where the call started, or `CURRENT_POSITION`.
     start: u64,
     /// The bytes moved so far.
     pub done: usize,
-    /// `O_NONBLOCK`, once the call has enough to return.
+    /// Status flags of this call alone, such as `O_NONBLOCK` once it has enough to return.
     extra_flags: u32,
 }
 
 impl<'a> Channel<'a> {
-    /// Checks that the description can be used so.
+    /// Starts at an offset or at `CURRENT_POSITION`, on a description that [`is_direct`](Description::is_direct).
     #[inline(always)]
-    pub fn new(task: &'a Task, description: &'a Description, direction: Direction, start: u64) -> Result<Self> {
-        if start != CURRENT_POSITION && description.is_sequential() {
-            return Err(ESPIPE);
-        }
-        if !description.allows(direction) {
-            return Err(EBADF);
-        }
-        Ok(Self { task, description, start, done: 0, extra_flags: 0 })
+    pub fn new(task: &'a Task, description: &'a Description, start: u64) -> Self {
+        Self { task, description, start, done: 0, extra_flags: 0 }
+    }
+
+    /// Runs `work`, and gives the system call's result.
+    #[inline(always)]
+    pub fn run(mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<usize> {
+        let outcome = work(&mut self);
+        conclude(self.task, self.done, outcome)
+    }
+
+    /// Adds status flags for the rest of the call.
+    pub fn add_flags(&mut self, flags: u32) {
+        self.extra_flags |= flags;
     }
 
     /// Makes the rest of the call give `EAGAIN` where it would sleep.
     pub fn stop_blocking(&mut self) {
-        self.extra_flags = O_NONBLOCK;
-    }
-
-    /// Refuses a transfer whose end is past the largest offset.
-    #[inline(always)]
-    pub fn check_end(&self, length: usize) -> Result<()> {
-        let fits = |end: u64| i64::try_from(end).is_ok();
-        if self.start == CURRENT_POSITION || fits(self.start.saturating_add(length as u64)) {
-            Ok(())
-        } else {
-            Err(EINVAL)
-        }
+        self.add_flags(O_NONBLOCK);
     }
 
     /// Makes attempts until one does not give `EAGAIN`, sleeping in between, and counts the bytes that it moved. The
@@ -122,7 +104,7 @@ impl<'a> Channel<'a> {
         // Saturating leaves `CURRENT_POSITION` as it is.
         let offset = self.start.saturating_add(self.done as u64);
         loop {
-            let seen = description.slot.as_ref().map_or(0, Slot::load);
+            let seen = description.slot().map_or(0, Slot::load);
             let is_futile = direction == Direction::Read
                 && description.slot_predicts_reads()
                 && seen & (POLLIN | POLLHUP | POLLERR) == 0;
@@ -140,8 +122,8 @@ impl<'a> Channel<'a> {
 
     #[inline(never)]
     fn sleep(description: &Description, extra_flags: u32, seen: u32) -> Result<()> {
-        match &description.slot {
-            Some(slot) if (description.flags() | extra_flags) & O_NONBLOCK == 0 => slot.wait(seen),
+        match description.slot() {
+            Some(slot) if (description.flags() | extra_flags) & O_NONBLOCK == 0 => slot.wait(seen, FOREVER),
             _ => Err(EAGAIN),
         }
     }

@@ -73,7 +73,7 @@ fn set_status_flags(task: &Task, description: &Description, flags: u32) -> Resul
         return Err(EPERM);
     }
     // There is no `SIGIO` and no packet mode. Linux too ignores `O_ASYNC` on what never blocks.
-    if (added & FASYNC != 0 && description.slot.is_some()) || (added & O_DIRECT != 0 && description.kind != S_IFREG) {
+    if (added & FASYNC != 0 && description.slot().is_some()) || (added & O_DIRECT != 0 && description.kind != S_IFREG) {
         return Err(EINVAL);
     }
     description.set_flags(O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME, flags);
@@ -92,6 +92,9 @@ fn control_stream(task: &mut Task, descriptor: i32, request: u32, argument: usiz
             let is_on = UserPtr::<i32>::new(argument).read(task)? != 0;
             open.set_flags(O_NONBLOCK, if is_on { O_NONBLOCK } else { 0 });
             Ok(0)
+        }
+        _ if let Some(outcome) = open.any_object().and_then(|object| object.control(task, request, argument)) => {
+            outcome
         }
         _ => lend(task, argument, PAGE_SIZE, |length| {
             // The service touches only what the request defines, so it has no use for less.

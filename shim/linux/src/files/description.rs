@@ -1,24 +1,23 @@
 //! Open descriptions: what `dup` and `fork` share, and the last close gives back to the services.
 
 use super::locks::Owner;
-use crate::Shim;
+use super::object::Object;
+use super::readiness::{Slot, SlotTable};
+use crate::{Shim, Task};
+use alloc::boxed::Box;
+use core::any::Any;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use linux_raw_sys::general::{
     O_ACCMODE, O_CLOEXEC, O_CREAT, O_EXCL, O_NOCTTY, O_PATH, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY, S_IFIFO,
 };
-use tessera_api::errno::EIO;
-use tessera_api::readiness::{ALWAYS_READY, WAITER};
 use tessera_api::{Handle, Opened, Origin, Stream};
-use tessera_core::token::Token;
-use tessera_core::wait::{self, Key};
-use tessera_sdk::fallible::{Arc, try_arc};
-use tessera_sdk::time::FOREVER;
-use tessera_sdk::{Error, Result};
+use tessera_sdk::Result;
+use tessera_sdk::fallible::{Arc, try_arc, try_box};
 
 /// What all descriptions share.
 pub struct Streams {
-    file_readiness: &'static Token,
-    terminal_readiness: &'static Token,
+    file_readiness: SlotTable,
+    terminal_readiness: SlotTable,
     /// How many owners of record locks have been numbered.
     pub(super) lock_owners: AtomicU64,
 }
@@ -26,63 +25,11 @@ pub struct Streams {
 impl Streams {
     /// Fetches the services' tables of readiness.
     pub fn new(file_stream: &'static dyn Stream, terminal_stream: &'static dyn Stream) -> Result<Self> {
-        let readiness = |stream: &dyn Stream| Token::from_handle(stream.readiness()?.handle());
         Ok(Self {
-            file_readiness: readiness(file_stream)?,
-            terminal_readiness: readiness(terminal_stream)?,
+            file_readiness: SlotTable::of(file_stream)?,
+            terminal_readiness: SlotTable::of(terminal_stream)?,
             lock_owners: AtomicU64::new(0),
         })
-    }
-}
-
-/// A [readiness](tessera_api::readiness) word. Polling needs no more than this, whoever publishes it.
-pub struct Slot {
-    word: &'static AtomicU32,
-    key: Key,
-}
-
-impl Slot {
-    #[inline]
-    fn find(token: &'static Token, index: u32) -> Result<Option<Self>> {
-        if index == ALWAYS_READY {
-            return Ok(None);
-        }
-        let word = token.slot::<AtomicU32>(index).ok_or(EIO)?;
-        Ok(Some(Self { word, key: token.key(word) }))
-    }
-
-    /// The word now.
-    #[inline(always)]
-    pub fn load(&self) -> u32 {
-        self.word.load(Ordering::Acquire)
-    }
-
-    /// Asks for a wake-up at the next change, and returns what the word holds until then.
-    pub fn watch(&self) -> u32 {
-        self.word.fetch_or(WAITER, Ordering::AcqRel) | WAITER
-    }
-
-    /// Where that wake-up comes.
-    pub fn key(&self) -> Key {
-        self.key
-    }
-
-    /// Sleeps, interruptibly, unless the word has changed since it held `seen`.
-    #[inline]
-    pub fn wait(&self, seen: u32) -> Result<()> {
-        let watched = seen | WAITER;
-        // Another sleeper may have set the bit first.
-        if self
-            .word
-            .compare_exchange(seen, watched, Ordering::AcqRel, Ordering::Acquire)
-            .is_err_and(|now| now != watched)
-        {
-            return Ok(());
-        }
-        match wait::wait(self.key, wait::ANY, || Ok(self.load() == watched), FOREVER, true) {
-            Err(Error::CHANGED) => Ok(()),
-            outcome => outcome,
-        }
     }
 }
 
@@ -105,8 +52,20 @@ enum Backing {
     /// An end that `pipe` made. Unlike a FIFO's, which reads as ended before its first writer, its slot always says
     /// whether a read would block.
     Pipe,
-    /// A terminal, whose transfers go to `tty`.
-    Terminal,
+    /// Something with a handle in a second service, such as a terminal or a socket.
+    Foreign,
+}
+
+/// Something that is open in a service other than `fs`.
+pub struct Endpoint {
+    /// The service.
+    pub stream: &'static dyn Stream,
+    /// Its handle there.
+    pub handle: Handle,
+    /// The service's readiness.
+    pub slots: SlotTable,
+    /// Its slot in that.
+    pub readiness: u32,
 }
 
 /// An open description.
@@ -115,17 +74,20 @@ pub struct Description {
     /// The service that moves the bytes.
     pub(super) stream: &'static dyn Stream,
     /// Its handle there.
-    pub(super) stream_handle: Handle,
+    stream_handle: Handle,
     /// Its readiness, unless it never blocks.
-    pub(super) slot: Option<Slot>,
+    slot: Option<Slot>,
     /// The owner of the `F_OFD_*` locks.
     pub(super) lock_owner: Owner,
     /// The `S_IFMT` bits of its mode.
-    pub(super) kind: u32,
+    pub kind: u32,
     handle: Handle,
     flags: AtomicU32,
     /// The [`Direction`]s that it was opened for.
     directions: u8,
+    /// Those of them in which transfers go straight to the stream: none if there is an object.
+    direct: u8,
+    object: Option<Box<dyn Object>>,
     backing: Backing,
 }
 
@@ -133,14 +95,18 @@ impl Description {
     /// Opens a path with flags that have been checked.
     #[inline]
     pub fn open(shim: &'static Shim, origin: Origin, path: &[u8], flags: u32, mode: u32) -> Result<Arc<Self>> {
-        let opened = shim.files.open(origin, path, flags, mode)?;
+        Self::from_opened(shim, origin, shim.files.open(origin, path, flags, mode)?, flags)
+    }
+
+    /// Takes over a handle of `fs`, which is closed on failure, and opens the terminal that it may stand for.
+    #[inline(always)]
+    pub fn from_opened(shim: &'static Shim, origin: Origin, opened: Opened, flags: u32) -> Result<Arc<Self>> {
         let backing = if flags & O_PATH == 0 { Backing::File } else { Backing::Path };
         let mut description = Self::adopt(shim, opened, flags, backing)?;
         if opened.terminal != 0 && backing == Backing::File {
             let terminal = shim.terminals.open(opened.terminal, flags, origin.process, origin.credential)?;
-            description.backing = Backing::Terminal;
-            (description.stream, description.stream_handle) = (shim.terminal_stream, terminal.handle);
-            description.slot = Slot::find(shim.streams.terminal_readiness, terminal.readiness)?;
+            let (stream, slots) = (shim.terminal_stream, shim.streams.terminal_readiness);
+            description.connect(Endpoint { stream, handle: terminal.handle, slots, readiness: terminal.readiness })?;
         }
         try_arc(description)
     }
@@ -150,9 +116,47 @@ impl Description {
         try_arc(Self::adopt(shim, opened, flags, Backing::Pipe)?)
     }
 
-    /// Takes over a handle of `fs`, which is closed on failure.
+    /// Makes one for an object, with a node whose path reads as `label`. The object keeps the slot's publisher alive.
+    pub fn of_object(task: &Task, label: &[u8], flags: u32, slot: Slot, object: impl Object) -> Result<Arc<Self>> {
+        let node = task.shim.files.open_anonymous(task.credential(), 0o600, label)?;
+        let mut description = Self::adopt(task.shim, node, flags, Backing::File)?;
+        description.slot = Some(slot);
+        description.with_object(object)
+    }
+
+    /// Takes over another service's stream, and the outcome of opening a node for it. Both are closed on failure.
+    pub fn of_stream(
+        shim: &'static Shim,
+        node: Result<Opened>,
+        flags: u32,
+        endpoint: Endpoint,
+        object: impl Object,
+    ) -> Result<Arc<Self>> {
+        let adopted = node.and_then(|node| Self::adopt(shim, node, flags, Backing::File));
+        let mut description = adopted.inspect_err(|_| _ = endpoint.stream.close(endpoint.handle))?;
+        description.connect(endpoint)?;
+        description.with_object(object)
+    }
+
+    fn connect(&mut self, endpoint: Endpoint) -> Result<()> {
+        (self.backing, self.stream, self.stream_handle) = (Backing::Foreign, endpoint.stream, endpoint.handle);
+        endpoint.slots.slot(endpoint.readiness).map(|slot| self.slot = slot)
+    }
+
+    fn with_object(mut self, object: impl Object) -> Result<Arc<Self>> {
+        self.object = Some(try_box(object)?);
+        self.direct = 0;
+        try_arc(self)
+    }
+
     #[inline(always)]
     fn adopt(shim: &'static Shim, opened: Opened, flags: u32, backing: Backing) -> Result<Self> {
+        let directions = match flags & (O_ACCMODE | O_PATH) {
+            O_RDONLY => Direction::Read as u8,
+            O_WRONLY => Direction::Write as u8,
+            O_RDWR => Direction::Read as u8 | Direction::Write as u8,
+            _ => 0,
+        };
         let mut description = Self {
             shim,
             stream: shim.file_stream,
@@ -162,15 +166,12 @@ impl Description {
             kind: opened.kind,
             handle: opened.handle,
             flags: AtomicU32::new(flags & !(O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_CLOEXEC)),
-            directions: match flags & (O_ACCMODE | O_PATH) {
-                O_RDONLY => Direction::Read as u8,
-                O_WRONLY => Direction::Write as u8,
-                O_RDWR => Direction::Read as u8 | Direction::Write as u8,
-                _ => 0,
-            },
+            directions,
+            direct: directions,
+            object: None,
             backing,
         };
-        description.slot = Slot::find(shim.streams.file_readiness, opened.readiness)?;
+        description.slot = shim.streams.file_readiness.slot(opened.readiness)?;
         Ok(description)
     }
 
@@ -178,6 +179,35 @@ impl Description {
     #[inline(always)]
     pub fn handle(&self) -> Handle {
         self.handle
+    }
+
+    /// Its handle in the service that moves the bytes.
+    #[inline(always)]
+    pub fn stream_handle(&self) -> Handle {
+        self.stream_handle
+    }
+
+    /// Its handle in `tty`, if it is a terminal.
+    pub fn terminal_handle(&self) -> Option<Handle> {
+        (self.backing == Backing::Foreign && self.object.is_none()).then_some(self.stream_handle)
+    }
+
+    /// Its readiness, unless it never blocks.
+    #[inline(always)]
+    pub fn slot(&self) -> Option<Slot> {
+        self.slot
+    }
+
+    /// Its object, if it has one.
+    #[inline(always)]
+    pub fn any_object(&self) -> Option<&dyn Object> {
+        self.object.as_deref()
+    }
+
+    /// Its object, if that is a `T`.
+    #[inline]
+    pub fn object<T: Object>(&self) -> Option<&T> {
+        (self.any_object()? as &dyn Any).downcast_ref()
     }
 
     /// The access mode and the status flags.
@@ -198,6 +228,12 @@ impl Description {
         self.directions & direction as u8 != 0
     }
 
+    /// Whether it was opened for this, and has no object.
+    #[inline(always)]
+    pub fn is_direct(&self, direction: Direction) -> bool {
+        self.direct & direction as u8 != 0
+    }
+
     /// Whether it was opened with `O_PATH`.
     #[inline(always)]
     pub fn is_path(&self) -> bool {
@@ -213,7 +249,7 @@ impl Description {
     /// Whether it is a stream that has no position.
     #[inline]
     pub fn is_sequential(&self) -> bool {
-        !self.is_path() && (self.kind == S_IFIFO || self.backing == Backing::Terminal)
+        !self.is_path() && (self.kind == S_IFIFO || self.backing == Backing::Foreign || self.object.is_some())
     }
 
     /// Whether it always polls as readable and writable.
@@ -238,7 +274,7 @@ impl Drop for Description {
     fn drop(&mut self) {
         self.drop_locks_of(&self.lock_owner);
         // A descriptor is gone after `close` whatever happens, and no service has an error to report this late.
-        if self.backing == Backing::Terminal {
+        if self.backing == Backing::Foreign {
             let _ = self.stream.close(self.stream_handle);
         }
         let _ = self.shim.file_stream.close(self.handle);

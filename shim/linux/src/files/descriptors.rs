@@ -3,7 +3,7 @@
 use super::Files;
 use super::description::Description;
 use super::path::{PathBuffer, UserPath, check_flags};
-use super::table::index;
+use super::table::{Open, index};
 use crate::Task;
 use crate::dispatch::Handler;
 use crate::user::UserPtr;
@@ -14,6 +14,7 @@ use linux_raw_sys::general::{
 };
 use tessera_api::errno::{EBADF, EINVAL, EMFILE};
 use tessera_sdk::Result;
+use tessera_sdk::fallible::Arc;
 
 /// The calls.
 pub const CALLS: &[(u32, Handler)] = calls! {
@@ -36,9 +37,57 @@ pub fn limit(task: &Task) -> usize {
     task.limit(RLIMIT_NOFILE).min(MAX_DESCRIPTORS) as usize
 }
 
+impl Files {
+    /// A descriptor's description. `EBADF` if there is none, or it was opened with `O_PATH`.
+    #[inline(always)]
+    pub fn get(task: &Task, descriptor: i32) -> Result<Open<'_>> {
+        task.files.descriptors.get(descriptor)
+    }
+
+    /// A reference that keeps any descriptor's description open. Dropping it may call services.
+    pub fn hold(task: &Task, descriptor: i32) -> Result<Arc<Description>> {
+        task.files.descriptors.get_counted(descriptor).ok_or(EBADF)
+    }
+
+    /// `EMFILE` if no number is free, for a call that must know before it does something that cannot be undone.
+    #[inline]
+    pub fn check_room(task: &Task) -> Result<()> {
+        if task.files.descriptors.inspect(|slots| slots.next_free(0)) < limit(task) { Ok(()) } else { Err(EMFILE) }
+    }
+
+    /// Gives a description the lowest free number.
+    #[inline]
+    pub fn install(task: &mut Task, description: &Arc<Description>, close_on_exec: bool) -> Result<usize> {
+        let limit = limit(task);
+        task.files.descriptors.install(description, 0, limit, close_on_exec)
+    }
+
+    /// Gives both descriptions numbers and stores those, or else installs neither.
+    pub fn install_pair(
+        task: &mut Task,
+        pair: [&Arc<Description>; 2],
+        close_on_exec: bool,
+        numbers: UserPtr<[i32; 2]>,
+    ) -> Result<()> {
+        let first = Self::install(task, pair[0], close_on_exec)?;
+        let second = Self::install(task, pair[1], close_on_exec);
+        let outcome = second.and_then(|second| numbers.write(task, &[first as i32, second as i32]));
+        if outcome.is_err() {
+            [Ok(first), second].into_iter().flatten().for_each(|number| Self::withdraw(task, number));
+        }
+        outcome
+    }
+
+    /// Closes a number that the program could not be told of.
+    pub fn withdraw(task: &mut Task, number: usize) {
+        // It fails only if another thread has guessed the number and closed it.
+        let _ = task.files.descriptors.close(number);
+    }
+}
+
 /// The flags that an `open` really has. Linux ignores those that it does not know.
 #[inline]
-fn open_flags(flags: u32) -> Result<u32> {
+pub fn open_flags(flags: u32) -> Result<u32> {
     const FOR_PATH: u32 = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
     const CREATION: u32 = O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | __O_TMPFILE;
     const STATUS: u32 = O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | FASYNC | O_DIRECT | O_NOATIME;
@@ -56,45 +105,32 @@ fn open_flags(flags: u32) -> Result<u32> {
 
 /// `openat`.
 pub fn open_at(task: &mut Task, directory: i32, path: UserPath, flags: u32, mode: u32) -> Result<usize> {
-    let (flags, limit) = (open_flags(flags)?, limit(task));
+    let flags = open_flags(flags)?;
     let mut buffer = PathBuffer::new();
     let path = buffer.read(task, path, 0)?;
     // A full table must be noticed before anything is created or truncated.
-    if task.files.descriptors.inspect(|slots| slots.next_free(0)) >= limit {
-        return Err(EMFILE);
-    }
+    Files::check_room(task)?;
     let description = {
         let (_open, origin) = Files::origin(task, directory);
         Description::open(task.shim, origin, path, flags, mode & 0o7777)?
     };
-    task.files.descriptors.install(&description, 0, limit, flags & O_CLOEXEC != 0)
+    Files::install(task, &description, flags & O_CLOEXEC != 0)
 }
 
 /// `pipe2`.
 pub fn pipe(task: &mut Task, numbers: UserPtr<[i32; 2]>, flags: u32) -> Result<()> {
     check_flags(flags, O_CLOEXEC | O_NONBLOCK)?;
-    let (limit, close_on_exec) = (limit(task), flags & O_CLOEXEC != 0);
     let [reader, writer] = task.shim.files.pipe(task.credential())?;
     // Each end gets an owner before any failure can return.
     let reader = Description::pipe_end(task.shim, reader, flags | O_RDONLY);
     let writer = Description::pipe_end(task.shim, writer, flags | O_WRONLY);
-    let (reader, writer) = (reader?, writer?);
-    let first = task.files.descriptors.install(&reader, 0, limit, close_on_exec)?;
-    let second = task.files.descriptors.install(&writer, 0, limit, close_on_exec);
-    let outcome = second.and_then(|second| numbers.write(task, &[first as i32, second as i32]));
-    if outcome.is_err() {
-        for number in [Ok(first), second].into_iter().flatten() {
-            // It fails only if another thread has guessed the number and closed it.
-            let _ = task.files.descriptors.close(number);
-        }
-    }
-    outcome
+    Files::install_pair(task, [&reader?, &writer?], flags & O_CLOEXEC != 0, numbers)
 }
 
 /// Gives a descriptor's description another number, the lowest free one from `from`.
 pub fn duplicate(task: &mut Task, descriptor: i32, from: usize, close_on_exec: bool) -> Result<usize> {
     let limit = limit(task);
-    let description = task.files.descriptors.get_counted(descriptor).ok_or(EBADF)?;
+    let description = Files::hold(task, descriptor)?;
     task.files.descriptors.install(&description, from, limit, close_on_exec)
 }
 

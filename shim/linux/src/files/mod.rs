@@ -7,12 +7,17 @@ mod channel;
 mod control;
 mod description;
 mod descriptors;
+mod extras;
 mod locks;
 mod names;
+mod object;
+mod parts;
 mod path;
 mod poll;
+mod readiness;
 mod select;
 mod slots;
+mod splice;
 mod status;
 mod table;
 mod transfer;
@@ -20,13 +25,19 @@ mod vectors;
 mod volumes;
 mod watch;
 
-pub use description::Streams;
+pub use buffer::Buffer;
+pub use channel::{MAX_TRANSFER, check_range, lend, transfer};
+pub use description::{Description, Direction, Endpoint, Streams};
+pub use object::{Object, Request};
+pub use parts::{Part, Parts, Sink, Source, Vector};
+pub use path::{PathBuffer, UserPath, check_flags, with_path};
+pub use readiness::{Beacon, Slot, SlotTable};
+pub use table::Open;
 
 use crate::dispatch::Handler;
 use crate::{Shim, Task};
-use description::Description;
 use linux_raw_sys::general::{AT_FDCWD, CLONE_FILES, CLONE_FS, O_CLOEXEC, O_LARGEFILE, O_NOCTTY, O_RDWR};
-use table::{Descriptors, Open, Table};
+use table::{Descriptors, Table};
 use tessera_api::errno::{ENOENT, ESRCH};
 use tessera_api::{ContextId, CredentialId, Descriptor, Handle, Origin, Pid};
 use tessera_sdk::Result;
@@ -38,10 +49,12 @@ pub const CALLS: &[(u32, Handler)] = join_calls![
     attributes::CALLS,
     control::CALLS,
     descriptors::CALLS,
+    extras::CALLS,
     locks::CALLS,
     names::CALLS,
     poll::CALLS,
     select::CALLS,
+    splice::CALLS,
     status::CALLS,
     transfer::CALLS,
     vectors::CALLS,

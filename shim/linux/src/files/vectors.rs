@@ -1,19 +1,21 @@
-//! `readv`, `writev` and their positioned forms.
+//! `readv`, `writev` and their positioned forms, and the general way into any description.
 //!
 //! Up to `PIPE_BUF` bytes go through one buffer, so that the stream sees a single transfer. More go part by part.
 
 use super::buffer::Buffer;
-use super::channel::{Channel, MAX_TRANSFER, check_range, with_channel};
+use super::channel::Channel;
+use super::description::Description;
 use super::description::Direction::{self, Read, Write};
+use super::object::Request;
+use super::parts::{Part, Parts, Sink, Source, Vector};
 use super::transfer::position;
 use crate::Task;
 use crate::dispatch::Handler;
 use crate::user::UserPtr;
-use linux_raw_sys::general::{PIPE_BUF, UIO_MAXIOV, iovec};
+use linux_raw_sys::general::{O_NONBLOCK, PIPE_BUF};
 use tessera_api::CURRENT_POSITION;
-use tessera_api::errno::EINVAL;
+use tessera_api::errno::{EBADF, EINVAL, ESPIPE};
 use tessera_sdk::Result;
-use zerocopy::{FromBytes, IntoBytes};
 
 /// The calls. On a 64-bit machine the low word of an offset is all of it.
 pub const CALLS: &[(u32, Handler)] = calls! {
@@ -31,15 +33,6 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     },
 };
 
-#[derive(Clone, Copy, FromBytes, IntoBytes)]
-#[repr(C)]
-struct Part {
-    address: usize,
-    length: usize,
-}
-
-same_layout!(Part, iovec, address: iov_base, length: iov_len);
-
 type Bytes = Buffer<u8, 256>;
 
 fn transfer_parts(
@@ -50,57 +43,101 @@ fn transfer_parts(
     pointer: UserPtr<Part>,
     count: u32,
 ) -> Result<usize> {
-    with_channel(task, descriptor, direction, offset, |channel| {
-        if count > UIO_MAXIOV {
-            return Err(EINVAL);
-        }
-        let mut buffer = Buffer::<Part, 8>::new();
-        let parts = buffer.room(count as usize)?;
-        if count > 0 {
-            pointer.read_slice(channel.task, parts)?;
-        }
-        let (parts, total) = tidy(parts)?;
-        channel.check_end(total)?;
-        match direction {
-            Read => read_parts(channel, parts, total),
-            Write => write_parts(channel, parts, total),
-        }
-    })
+    let open = task.files.descriptors.get_any(descriptor)?;
+    let access = Access::new(task, &open, direction, offset)?;
+    let mut vector = Vector::new();
+    let parts = vector.read(task, pointer, count as usize)?;
+    if parts.len() == 0 { Ok(0) } else { access.transfer(parts) }
 }
 
-/// Checks the parts, cuts them to the most that one call moves, and drops the empty ones. Also gives their total.
-fn tidy(parts: &mut [Part]) -> Result<(&[Part], usize)> {
-    if parts.iter().any(|part| isize::try_from(part.length).is_err()) {
-        return Err(EINVAL);
-    }
-    let (mut kept, mut total) = (0, 0);
-    for index in 0..parts.len() {
-        let Part { address, length } = parts[index];
-        check_range(address, length)?;
-        let length = length.min(MAX_TRANSFER - total);
-        if length > 0 {
-            parts[kept] = Part { address, length };
-            (kept, total) = (kept + 1, total + length);
-        }
-    }
-    Ok((&parts[..kept], total))
+/// Leave to move bytes one way through a description, be it a stream's or an object's.
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
+    task: &'a Task,
+    /// What is used.
+    pub description: &'a Description,
+    direction: Direction,
+    /// Where, or [`CURRENT_POSITION`].
+    pub offset: u64,
+    /// Status flags to add to the description's.
+    pub flags: u32,
 }
 
-fn read_parts(channel: &mut Channel<'_>, parts: &[Part], total: usize) -> Result<()> {
-    let memory = channel.task.memory();
-    if parts.len() > 1
-        && total <= PIPE_BUF as usize
-        && parts.iter().all(|part| memory.is_writable(part.address, part.length))
-    {
-        let mut buffer = Bytes::new();
-        let mut bytes = channel.read_bytes(buffer.room(total)?)?;
-        return parts.iter().try_for_each(|part| {
-            let piece;
-            (piece, bytes) = bytes.split_at(part.length.min(bytes.len()));
-            memory.write(part.address, piece)
-        });
+impl<'a> Access<'a> {
+    /// Checks that the description can be used so.
+    #[inline]
+    pub fn new(task: &'a Task, description: &'a Description, direction: Direction, offset: u64) -> Result<Self> {
+        if offset != CURRENT_POSITION && description.is_sequential() {
+            return Err(ESPIPE);
+        }
+        if description.allows(direction) {
+            Ok(Self { task, description, direction, offset, flags: 0 })
+        } else {
+            Err(EBADF)
+        }
     }
-    for part in parts {
+
+    /// Refuses a transfer whose end is past the largest offset.
+    pub fn check_end(&self, length: usize) -> Result<()> {
+        let fits = self.offset == CURRENT_POSITION || i64::try_from(self.offset.saturating_add(length as u64)).is_ok();
+        if fits { Ok(()) } else { Err(EINVAL) }
+    }
+
+    /// Reads into a program's buffers, or writes them.
+    #[inline]
+    pub fn transfer(&self, parts: Parts<'_>) -> Result<usize> {
+        self.check_end(parts.len())?;
+        match self.direction {
+            Read => self.read(Sink::User(parts)),
+            Write => self.write(Source::User(parts)),
+        }
+    }
+
+    /// Reads once.
+    pub fn read(&self, mut into: Sink<'_>) -> Result<usize> {
+        match (self.description.any_object(), &mut into) {
+            (Some(object), into) => object.read(&self.request(), into),
+            (None, Sink::User(parts)) => self.channel().run(|channel| read_parts(channel, *parts)),
+            (None, Sink::Shim(room)) => self.channel().read_bytes(room).map(<[u8]>::len),
+        }
+    }
+
+    /// Writes until all is taken, or no more can be.
+    pub fn write(&self, mut from: Source<'_>) -> Result<usize> {
+        match (self.description.any_object(), from) {
+            (Some(object), _) => object.write(&self.request(), &mut from),
+            (None, Source::User(parts)) => self.channel().run(|channel| write_parts(channel, parts)),
+            (None, Source::Shim(bytes)) => self.channel().run(|channel| channel.write_bytes(bytes)),
+        }
+    }
+
+    /// A way to wait for the description.
+    pub fn request(&self) -> Request<'a> {
+        let request = Request::new(self.task, self.description, self.direction);
+        if self.flags & O_NONBLOCK != 0 {
+            request.stop_blocking();
+        }
+        request
+    }
+
+    fn channel(&self) -> Channel<'a> {
+        let mut channel = Channel::new(self.task, self.description, self.offset);
+        channel.add_flags(self.flags);
+        channel
+    }
+}
+
+/// Whether there are several parts, which a stream must see as one.
+fn is_gathered(parts: &Parts<'_>) -> bool {
+    parts.len() <= PIPE_BUF as usize && parts.iter().nth(1).is_some()
+}
+
+fn read_parts(channel: &mut Channel<'_>, parts: Parts<'_>) -> Result<()> {
+    let mut sink = Sink::User(parts);
+    if is_gathered(&parts) && sink.can_take(parts.len()) {
+        return sink.put(channel.read_bytes(Bytes::new().room(parts.len())?)?).map(drop);
+    }
+    for part in parts.iter() {
         if channel.read_user(part.address, part.length)? < part.length {
             break;
         }
@@ -109,20 +146,14 @@ fn read_parts(channel: &mut Channel<'_>, parts: &[Part], total: usize) -> Result
     Ok(())
 }
 
-fn write_parts(channel: &mut Channel<'_>, parts: &[Part], total: usize) -> Result<()> {
-    if parts.len() > 1 && total <= PIPE_BUF as usize {
-        let mut buffer = Bytes::new();
-        let bytes = buffer.room(total)?;
-        let gathered = parts.iter().try_fold(0, |start, part| {
-            let end = start + part.length;
-            channel.task.memory().read(part.address, &mut bytes[start..end]).map(|()| end)
-        });
-        // After a bad address, the other way writes what comes before it.
-        if gathered.is_ok() {
-            return channel.write_bytes(bytes);
-        }
+fn write_parts(channel: &mut Channel<'_>, parts: Parts<'_>) -> Result<()> {
+    // After a bad address, the other way writes what comes before it.
+    if is_gathered(&parts)
+        && let Ok(bytes) = Source::User(parts).peek(Bytes::new().room(parts.len())?)
+    {
+        return channel.write_bytes(bytes);
     }
-    for part in parts {
+    for part in parts.iter() {
         let expected = channel.done + part.length;
         channel.write_user(part.address, part.length)?;
         if channel.done < expected {
@@ -130,26 +161,4 @@ fn write_parts(channel: &mut Channel<'_>, parts: &[Part], total: usize) -> Resul
         }
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use tessera_api::errno::EFAULT;
-
-    fn tidied<const COUNT: usize>(lengths: [usize; COUNT]) -> Result<(usize, usize)> {
-        tidy(&mut lengths.map(|length| Part { address: 4096, length })).map(|(parts, total)| (parts.len(), total))
-    }
-
-    #[test]
-    fn empty_parts_vanish_and_the_total_is_capped() {
-        assert_eq!(tidied([0, 2, 0, 5]), Ok((2, 7)));
-        assert_eq!(tidied([1, 1 << 40, 9]), Ok((2, MAX_TRANSFER)));
-    }
-
-    #[test]
-    fn a_negative_length_outranks_a_bad_range() {
-        assert_eq!(tidied([isize::MAX as usize]), Err(EFAULT));
-        assert_eq!(tidied([isize::MAX as usize, usize::MAX]), Err(EINVAL));
-    }
 }

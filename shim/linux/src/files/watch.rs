@@ -73,7 +73,7 @@ impl Watch {
     #[inline]
     pub fn events(&mut self, description: Option<&Arc<Description>>) -> Result<u32> {
         let Some(description) = description.filter(|description| !description.is_path()) else { return Ok(POLLNVAL) };
-        let Some(slot) = &description.slot else { return Ok(POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM) };
+        let Some(slot) = description.slot() else { return Ok(POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM) };
         if !self.is_armed {
             return Ok(slot.load() & EVENTS);
         }
@@ -84,9 +84,7 @@ impl Watch {
     }
 
     fn is_unchanged(&self) -> bool {
-        self.watched
-            .iter()
-            .all(|(description, word)| description.slot.as_ref().is_some_and(|slot| slot.load() == *word))
+        self.watched.iter().all(|(description, word)| description.slot().is_some_and(|slot| slot.load() == *word))
     }
 }
 
