@@ -155,10 +155,21 @@ pub fn wait(
 
 /// As [`wait`], interruptibly, for any of the keys.
 pub fn wait_any(keys: &[Key], should_sleep: impl FnOnce() -> Result<bool>, deadline: u64) -> Result<()> {
+    wait_which(keys, should_sleep, deadline).map(drop)
+}
+
+/// As [`wait_any`], and gives the index of the last key that was woken.
+pub fn wait_which(keys: &[Key], should_sleep: impl FnOnce() -> Result<bool>, deadline: u64) -> Result<usize> {
     let mut waiters = Vec::new();
     waiters.try_make_room(keys.len())?;
     waiters.extend(keys.iter().map(|&key| Waiter::new(key, ANY)));
-    sleep(&waiters, should_sleep, deadline, true)
+    sleep(&waiters, should_sleep, deadline, true)?;
+    waiters.iter().rposition(|waiter| waiter.woken.load(Ordering::Relaxed)).ok_or(Error::CHANGED)
+}
+
+/// Whether any thread waits with the key.
+pub fn has_waiters(key: Key) -> bool {
+    lock(key.bucket(), &Masked::new()).iter().any(|waiter| waiter.key.get() == key)
 }
 
 /// Takes up to `count` waiters that match out of a queue, oldest first, and returns how many.

@@ -119,6 +119,18 @@ impl Files {
         Ok(Self::new(descriptors, context))
     }
 
+    /// Takes its own table and context, as far as the `CLONE_*` flags say, or changes nothing. Returns the old context,
+    /// to be dropped once no [`View`] names it.
+    pub fn unshare(&mut self, flags: u64) -> Result<impl Sized + use<>> {
+        let old = self.context.clone().ok_or(ESRCH)?;
+        let context = if flags & u64::from(CLONE_FS) == 0 { old.clone() } else { Context::copy(old.shim, old.id)? };
+        if flags & u64::from(CLONE_FILES) != 0 {
+            self.descriptors.unshare()?;
+        }
+        (self.context_id, self.context) = (context.id, Some(context));
+        Ok(old)
+    }
+
     /// Lets go at exit, closing whatever had no other user. No system call may use the share afterwards.
     pub fn release(&mut self) {
         self.descriptors.leave();
@@ -182,6 +194,21 @@ impl View {
     /// Stops naming the context. Call it before [`Files::release`], after which the number may be a stranger's.
     pub fn forget_context(&mut self) {
         self.context = None;
+    }
+
+    /// A descriptor's description, and whether it closes on `exec`. Dropping this one may call services.
+    pub fn description(&self, number: u32) -> Option<(Arc<Description>, bool)> {
+        self.table.inspect(|slots| Some((slots.get(number as usize)?.clone(), slots.closes_on_exec(number as usize))))
+    }
+
+    /// Tells tables apart.
+    pub fn table_address(&self) -> usize {
+        Arc::as_ptr(&self.table) as usize
+    }
+
+    /// How many numbers the table has room for.
+    pub fn capacity(&self) -> u32 {
+        self.table.inspect(|slots| slots.span()) as u32
     }
 
     /// The first open descriptor numbered `from` or higher, or `ENOENT`.
