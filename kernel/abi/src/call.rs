@@ -53,12 +53,18 @@ pub enum Call {
     ObjectCreate,
     /// `handle, size`: sets the size. Pages cut off are unmapped everywhere and freed.
     ObjectResize,
+    /// `handle, offset, length`: makes a hole of whole pages, which are unmapped everywhere and freed.
+    ObjectDiscard,
     /// `handle, offset, lease, position, length`: copies from the object to a lease.
     ObjectRead,
     /// `handle, offset, lease, position, length`: copies from a lease to the object, and extends it to fit.
     ObjectWrite,
     /// `handle` → the number of pages that have frames.
     ObjectResident,
+    /// `handle, page, resident` → the first page from that one on that has a frame, or that has none; or `u64::MAX`.
+    ObjectFind,
+    /// `handle` → the date of the latest fault for a store to it, or zero if there was none since the last such call.
+    ObjectStoreTime,
     /// `spaces token, ranges token` → a read-only token of [`CpuPaging`](crate::paging::CpuPaging), one for each CPU.
     PagingAttach,
     /// `frames` → the number now in this CPU's PCache.
@@ -75,8 +81,8 @@ pub enum Call {
     SpaceMove,
     /// `handle, address, buffer, length`: writes to memory of the space.
     SpaceWrite,
-    /// `handle, start, length` → the number of pages present.
-    SpaceResident,
+    /// `handle, start, length, buffer`: writes a [`Census`](crate::paging::Census) of the pages present.
+    SpaceCensus,
     /// `Fact, buffer, length` → the length of the whole fact, of which as much as fits is copied.
     Query,
     /// `Resource` → a handle. Needs the grant.

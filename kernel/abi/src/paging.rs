@@ -5,7 +5,7 @@
 
 use bitflags::bitflags;
 use core::sync::atomic::{AtomicU32, AtomicU64};
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 bitflags! {
     /// Kinds of access to memory.
@@ -66,6 +66,34 @@ pub struct Range {
     pub pager_words: [AtomicU32; 3],
     /// The pager's own.
     pub pager_long: AtomicU64,
+}
+
+/// A count of pages of one kind.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Tally {
+    /// How many there are.
+    pub pages: u64,
+    /// How many of them no other space has.
+    pub exclusive: u64,
+    /// Their bytes, with each page divided among the spaces that have it.
+    pub proportion: u64,
+}
+
+/// The pages that a range of a space has. The zero page is not counted.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Census {
+    /// Those that belong to no object.
+    pub private: Tally,
+    /// Those of objects. Each counts as shared among all the spaces that map the range's first object.
+    pub borrowed: Tally,
+    /// The address of the lowest page, or the end of the range.
+    pub lowest: u64,
+    /// The page tables that lead to the pages.
+    pub tables: u64,
+    /// The most pages that the whole space has ever had.
+    pub peak: u64,
 }
 
 /// Why a fault goes to the pager. The call is method 0 of the pager's endpoint, with four words: the space's slot,

@@ -138,6 +138,9 @@ calls! { |domain|
         domain.capabilities.create(Object::Memory(MemoryObject::new(size as usize)?), Rights::all())
     },
     ObjectResize(handle, size) => domain.capabilities.object(handle, Rights::WRITE)?.resize(size as usize).map(done),
+    ObjectDiscard(handle, offset, length) => {
+        domain.capabilities.object(handle, Rights::WRITE)?.discard(offset as usize, length as usize).map(done)
+    },
     ObjectRead(handle, offset, lease, position, length) => {
         let into = place(domain, [lease, position, length], Direction::In)?;
         domain.capabilities.object(handle, Rights::READ)?.read(offset as usize, into).map(done)
@@ -147,6 +150,10 @@ calls! { |domain|
         domain.capabilities.object(handle, Rights::WRITE)?.write(offset as usize, from).map(done)
     },
     ObjectResident(handle) => Ok(domain.capabilities.object(handle, Rights::READ)?.resident() as u64),
+    ObjectFind(handle, page, resident) => {
+        Ok(domain.capabilities.object(handle, Rights::READ)?.find(page as usize, resident != 0).map_or(u64::MAX, |page| page as u64))
+    },
+    ObjectStoreTime(handle) => Ok(domain.capabilities.object(handle, Rights::WRITE)?.take_store_time()),
 
     PagingAttach(spaces, ranges) => {
         domain.require(Grants::PAGING)?;
@@ -180,8 +187,9 @@ calls! { |domain|
         // SAFETY: the buffer is the domain's own.
         unsafe { space.write_for_pager(address as usize, domain.buffer(buffer as usize, length)?, length) }.map(done)
     },
-    SpaceResident(handle, start, length) => {
-        Ok(domain.capabilities.space(handle, Rights::READ)?.resident(page_range(start, length)?) as u64)
+    SpaceCensus(handle, start, length, buffer) => {
+        let census = domain.capabilities.space(handle, Rights::READ)?.census(page_range(start, length)?);
+        domain.write(buffer as usize, census.as_bytes()).map(done)
     },
 
     Query(fact, buffer, length) => query(domain, decode(fact)?, buffer as usize, length as usize),

@@ -142,7 +142,7 @@ impl Memory for MemoryManager {
         self.spaces.with(id, |space| {
             Ok(SpaceUsage {
                 virtual_pages: space.tree.within(0, USER_END).map(|mapping| mapping.length() / PAGE).sum(),
-                resident_pages: space.pages.resident_pages(0, USER_END)?,
+                resident_pages: space.pages.census(0, USER_END).map(|all| all.private.pages + all.borrowed.pages)?,
                 faults: self.spaces.faults(id),
             })
         })

@@ -1,6 +1,6 @@
 //! What the policy asks of page tables, as a trait so that it also runs on the host against a model.
 
-use tessera_sdk::paging::{Access, AddressSpace};
+use tessera_sdk::paging::{Access, AddressSpace, Census};
 use tessera_sdk::{Result, Shared};
 
 macro_rules! pages {
@@ -32,5 +32,5 @@ pages! {
     fn share(with: &Self, start: u64, length: u64) -> Result<()>;
     fn relocate(from: u64, to: u64, length: u64) -> Result<()>;
     fn write(address: u64, bytes: &[u8]) -> Result<()>;
-    fn resident_pages(start: u64, length: u64) -> Result<u64>;
+    fn census(start: u64, length: u64) -> Result<Census>;
 }

@@ -116,7 +116,7 @@ impl<P: Pages> Space<P> {
         if let Some(stack) = self.tree.holding(self.bases.stack - 1)
             && stack.flags.contains(Flags::GROWS_DOWN)
             && stack.start < lowest
-            && self.pages.resident_pages(stack.start, lowest - stack.start)? == 0
+            && self.pages.census(stack.start, lowest - stack.start)?.lowest == lowest
         {
             self.clear(stack.start, lowest)?;
         }

@@ -30,6 +30,11 @@ impl MemoryObject {
         backend::call(Call::ObjectResize, [self.0.0, size]).map(drop)
     }
 
+    /// Makes a hole of whole pages: they are unmapped, freed, and read as zeros. The size stays.
+    pub fn discard(&self, offset: u64, length: u64) -> Result<()> {
+        backend::call(Call::ObjectDiscard, [self.0.0, offset, length]).map(drop)
+    }
+
     /// Fills the lease from `offset`. Holes, and anything past the end, read as zeros.
     #[inline]
     pub fn read(&self, offset: u64, into: LeaseMut<'_>) -> Result<()> {
@@ -45,6 +50,16 @@ impl MemoryObject {
     /// The number of pages that take memory.
     pub fn resident_pages(&self) -> Result<u64> {
         backend::call(Call::ObjectResident, [self.0.0])
+    }
+
+    /// The first page from this one on that takes memory, or that does not; `u64::MAX` if there is none.
+    pub fn find(&self, page: u64, resident: bool) -> Result<u64> {
+        backend::call(Call::ObjectFind, [self.0.0, page, resident.into()])
+    }
+
+    /// The date of the latest fault for a store through a shared mapping, or zero if none came since the last call.
+    pub fn take_store_time(&self) -> Result<u64> {
+        backend::call(Call::ObjectStoreTime, [self.0.0])
     }
 
     #[inline]

@@ -95,8 +95,11 @@ impl AddressSpace {
         unsafe { backend::call_with_memory(Call::SpaceWrite, arguments) }.map(drop)
     }
 
-    /// The number of pages present.
-    pub fn resident_pages(&self, start: u64, length: u64) -> Result<u64> {
-        backend::call(Call::SpaceResident, [self.0.0, start, length])
+    /// Counts the pages that are present.
+    pub fn census(&self, start: u64, length: u64) -> Result<Census> {
+        let mut census = Census::default();
+        // SAFETY: the core writes one `Census`, of which any bytes are a value.
+        unsafe { backend::call_with_memory(Call::SpaceCensus, [self.0.0, start, length, &raw mut census as u64]) }?;
+        Ok(census)
     }
 }

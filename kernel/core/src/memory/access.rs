@@ -8,6 +8,7 @@ use tessera_abi::layout::USER_END;
 use tessera_abi::paging::{Access, Reason};
 use tessera_abi::{Error, PAGE_SIZE, Result};
 use tessera_hal::copy::{self, Faulted};
+use tessera_hal::paging::Entry;
 use tessera_hal::table::index;
 
 /// Which way bytes go between a space and the caller's buffer.
@@ -21,7 +22,7 @@ pub(crate) enum Direction {
 
 impl Direction {
     #[inline(always)]
-    fn access(self) -> Access {
+    pub(super) fn access(self) -> Access {
         if self == Self::In { Access::WRITE } else { Access::READ }
     }
 
@@ -48,7 +49,7 @@ fn in_user_space(address: usize, length: usize) -> bool {
 }
 
 #[inline(always)]
-fn rest_of_page(address: usize) -> usize {
+pub(super) fn rest_of_page(address: usize) -> usize {
     PAGE_SIZE - address % PAGE_SIZE
 }
 
@@ -56,6 +57,12 @@ impl AddressSpace {
     #[inline(always)]
     fn is_loaded(&self) -> bool {
         core::ptr::eq(thread::current().loaded_space.get(), self)
+    }
+
+    /// The entry for a page. The lock is held.
+    #[inline(always)]
+    pub(super) fn entry(&self, address: usize) -> Entry {
+        self.root().descend(address, 0, |_, _| None).map_or(Entry::EMPTY, |table| table.get(index(address, 0)))
     }
 
     /// Makes an access possible without a call, or gives `RETRY`.
@@ -86,8 +93,8 @@ impl AddressSpace {
             } else {
                 // The lock keeps the frame in place, and keeps it from becoming copy-on-write.
                 let _state = self.state.lock();
-                let entry = self.root().descend(address, 0, |_, _| None).map(|table| table.get(index(address, 0)));
-                if let Some(entry) = entry.filter(|entry| entry.allows(access)) {
+                let entry = self.entry(address);
+                if entry.allows(access) {
                     if entry.is_device() {
                         return Err(Error::INVALID);
                     }

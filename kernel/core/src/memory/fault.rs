@@ -5,12 +5,12 @@
 
 use super::frame::Frame;
 use super::object::{self, Contents};
-use super::pager::{self, Mapping, Pager};
+use super::pager::{self, Mapping};
 use super::pages::Pages;
-use super::space::{AddressSpace, State};
+use super::space::{AddressSpace, State, is_real};
 use super::sweep;
-use crate::cpu;
 use crate::wait::Key;
+use crate::{clock, cpu};
 use core::sync::atomic::AtomicU64;
 use tessera_abi::call::Rights;
 use tessera_abi::layout::USER_END;
@@ -39,7 +39,7 @@ pub(super) enum Unresolved {
     Refused(Error),
 }
 
-type Resolved<T = ()> = core::result::Result<T, Unresolved>;
+pub(super) type Resolved<T = ()> = core::result::Result<T, Unresolved>;
 
 impl From<Error> for Unresolved {
     fn from(error: Error) -> Self {
@@ -66,6 +66,12 @@ fn new_frame() -> Resolved<Frame> {
 }
 
 impl Slot<'_> {
+    /// How many real pages it had.
+    #[inline(always)]
+    fn had(&self) -> usize {
+        usize::from(!self.old.is_empty() && is_real(self.old))
+    }
+
     /// Sets the entry, and releases the frame that it replaces.
     #[inline(always)]
     fn set(&self, entry: Entry) {
@@ -117,16 +123,16 @@ impl Slot<'_> {
         Ok(())
     }
 
-    /// Maps the object's resident pages near the fault, where nothing is mapped.
+    /// Maps the object's resident pages near the fault, where nothing is mapped, and returns how many.
     #[inline(always)]
-    fn map_around(&self, contents: &mut Contents, mapping: &Mapping, access: Access) {
+    fn map_around(&self, contents: &mut Contents, mapping: &Mapping, access: Access) -> usize {
         let block = self.page & !(mapping.around - 1);
         let (start, end) = (block.max(mapping.start), (block + mapping.around).min(mapping.end));
         // An offset that wraps within the range is past the end of any object.
-        let Some(first) = self.page.wrapping_add(mapping.shift).checked_sub(self.page - start) else { return };
+        let Some(first) = self.page.wrapping_add(mapping.shift).checked_sub(self.page - start) else { return 0 };
         let first = first / PAGE_SIZE;
         let limit = (first + (end - start) / PAGE_SIZE).min(contents.size.div_ceil(PAGE_SIZE));
-        let (template, mut next) = (leaf(Frame(0), access), first);
+        let (template, mut next, mut mapped) = (leaf(Frame(0), access), first, 0);
         sweep::mark(self.table, index(start, 0), index(end - 1, 0));
         while next < limit {
             let words = contents.pages.run(next).unwrap_or_default();
@@ -134,10 +140,21 @@ impl Slot<'_> {
                 if *word != 0 && self.table.get(index).is_empty() {
                     let frame = object::prepare(word, access.contains(Access::EXECUTE), access.contains(Access::WRITE));
                     self.table.set(index, template.with_address(frame.address()));
+                    mapped += 1;
                 }
             }
             next = Pages::next_leaf(next);
         }
+        mapped
+    }
+}
+
+impl State {
+    /// The pager's slot for the space, and the range that holds an address.
+    #[inline(always)]
+    pub(super) fn mapping_at(&self, address: usize) -> Resolved<(u32, Mapping)> {
+        let number = self.slot.filter(|_| address < USER_END).ok_or(Error::UNMAPPED)?;
+        Ok((number, pager::get()?.find(number, address).map_err(Unresolved::Ask)?))
     }
 }
 
@@ -146,11 +163,18 @@ impl AddressSpace {
     pub(super) fn resolve_locked(&self, state: &mut State, address: usize, access: Access) -> Resolved {
         let cpu = cpu::current();
         cpu.counters.page_faults.add(1);
-        let (pager, number) = (pager::get()?, state.slot.filter(|_| address < USER_END).ok_or(Error::UNMAPPED)?);
-        let mapping = pager.find(number, address).map_err(Unresolved::Ask)?;
+        let (number, mapping) = state.mapping_at(address)?;
         if !mapping.access.contains(access | Access::READ) {
             return Err(Error::PROTECTED.into());
         }
+        self.provide(state, &mapping, address, access)?;
+        cpu.frames.log_fault(number);
+        Ok(())
+    }
+
+    /// Gives a page the frame that an access needs. Its entry allows no more than the range does.
+    #[inline(always)]
+    pub(super) fn provide(&self, state: &mut State, mapping: &Mapping, address: usize, access: Access) -> Resolved {
         let page = address & !(PAGE_SIZE - 1);
         let table = sweep::reach(self.root(), page).ok_or(Error::NO_MEMORY)?;
         let slot = Slot { space: self, page, table, old: table.get(index(page, 0)) };
@@ -166,28 +190,22 @@ impl AddressSpace {
                 false => slot.set_private(frame, mapping.access - Access::WRITE),
             }
         } else if mapping.object != 0 {
-            self.resolve_from_object(state, pager, &slot, &mapping, writing)?;
+            self.resolve_from_object(state, &slot, mapping, writing)?;
         } else if writing {
             slot.set_copy(None, mapping.access)?;
+            state.residence.gain(1 - slot.had());
         } else {
             slot.set(leaf(zero_frame(), mapping.access - Access::WRITE));
+            state.residence.lose(slot.had());
         }
-        cpu.frames.log_fault(number);
         Ok(())
     }
 
     #[inline(never)]
-    fn resolve_from_object(
-        &self,
-        state: &mut State,
-        pager: &Pager,
-        slot: &Slot<'_>,
-        mapping: &Mapping,
-        writing: bool,
-    ) -> Resolved {
+    fn resolve_from_object(&self, state: &mut State, slot: &Slot<'_>, mapping: &Mapping, writing: bool) -> Resolved {
         let access = if mapping.shared { mapping.access } else { mapping.access - Access::WRITE };
         let needed = if access.contains(Access::WRITE) { Rights::READ | Rights::WRITE } else { Rights::READ };
-        let object = pager.capabilities.object(mapping.object, needed).map_err(|_| Error::PAST_END)?;
+        let object = mapping.object(needed)?;
         let copies = writing && !mapping.shared;
         if !copies && let Some(stale) = state.links.add(self, &object, mapping.shift, mapping.start..mapping.end)? {
             // That may free the slot's table, so the access must fault again.
@@ -200,7 +218,10 @@ impl AddressSpace {
         }
         let resident = Some(contents.pages.get(number)).filter(|&word| word != 0).map(object::frame_in);
         if copies {
-            return slot.set_copy(resident, mapping.access);
+            return slot.set_copy(resident, mapping.access).map(|()| state.residence.gain(1 - slot.had()));
+        }
+        if writing {
+            contents.stored_at = clock::INFO.wall();
         }
         if resident.is_none() {
             contents.insert(number, new_frame()?.zeroed())?;
@@ -208,15 +229,21 @@ impl AddressSpace {
         if !slot.old.is_empty() {
             slot.table.set(index(slot.page, 0), Entry::EMPTY);
             self.translation.flush(slot.page..slot.page + PAGE_SIZE);
+            state.residence.lose(slot.had());
         }
-        slot.map_around(&mut contents, mapping, access);
+        state.residence.gain(slot.map_around(&mut contents, mapping, access));
         tlb::publish();
         Ok(())
     }
 
     /// Runs `attempt` under the lock, and asks the pager for help until it succeeds or the pager refuses.
     #[inline(always)]
-    fn with_pager<T>(&self, address: usize, access: Access, attempt: impl Fn(&mut State) -> Resolved<T>) -> Result<T> {
+    pub(super) fn with_pager<T>(
+        &self,
+        address: usize,
+        access: Access,
+        attempt: impl Fn(&mut State) -> Resolved<T>,
+    ) -> Result<T> {
         loop {
             let mut state = self.state.lock();
             let (reason, slot) = match attempt(&mut state) {
@@ -244,15 +271,13 @@ impl AddressSpace {
             return Ok(private);
         }
         self.with_pager(address, Access::READ, |state| {
-            let pager = pager::get()?;
-            let mapping = pager.find(state.slot.ok_or(Error::UNMAPPED)?, address).map_err(Unresolved::Ask)?;
+            let (_, mapping) = state.mapping_at(address)?;
             if !mapping.access.contains(Access::READ) {
                 return Err(Error::PROTECTED.into());
             } else if !mapping.shared {
                 return Ok(private);
             }
-            let object = pager.capabilities.object(mapping.object, Rights::READ).map_err(|_| Error::PAST_END)?;
-            Ok(Key::at(object.as_ptr() as usize, address.wrapping_add(mapping.shift)))
+            Ok(Key::at(mapping.object(Rights::READ)?.as_ptr() as usize, address.wrapping_add(mapping.shift)))
         })
     }
 }

@@ -88,6 +88,11 @@ impl Frame {
         self.record().references.load(Acquire) == 1
     }
 
+    /// How many references there are at this moment.
+    pub(super) fn references(self) -> usize {
+        self.record().references.load(Relaxed) as usize
+    }
+
     /// Drops a reference, and says whether it was the last.
     #[inline(always)]
     pub(super) fn drop_reference(self) -> bool {

@@ -119,6 +119,11 @@ impl Links {
         self.0.iter().filter(move |link| core::ptr::eq(&*link.object, object))
     }
 
+    /// How many spaces may map the first object that is linked within the addresses.
+    pub(super) fn sharers(&self, addresses: &Range<usize>) -> usize {
+        self.0[self.overlapping(addresses)].first().map_or(1, |link| link.object.state.lock().mappers.0.len())
+    }
+
     /// Drops every link to an object whose pages the TLBs have forgotten.
     pub(super) fn remove(&mut self, space: &AddressSpace, object: &MemoryObject) {
         self.0.extract_if(.., |link| core::ptr::eq(&*link.object, object)).for_each(|link| link.release(space));

@@ -8,6 +8,7 @@ mod links;
 mod object;
 pub(crate) mod pager;
 mod pages;
+mod probe;
 mod space;
 mod sweep;
 pub(crate) mod window;

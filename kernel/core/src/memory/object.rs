@@ -34,6 +34,8 @@ pub(super) struct Contents {
     pub mappers: Mappers,
     /// While pages are being cut off: the first of them. None may be added until they are gone.
     pub cut_from: Option<usize>,
+    /// The date of the latest fault for a store, until the owner has asked.
+    pub stored_at: u64,
     destroyed: bool,
 }
 
@@ -65,6 +67,11 @@ impl Contents {
         self.resident += 1;
         frames.object_frames.add(1);
         Ok(())
+    }
+
+    fn note_freed(&mut self, pages: usize) {
+        self.resident -= pages;
+        cpu::current().frames.object_frames.add((pages as u64).wrapping_neg());
     }
 
     /// A page's frame with a reference for the caller, so that it can be copied without the lock.
@@ -111,6 +118,7 @@ impl MemoryObject {
             resident: 0,
             mappers: Mappers::default(),
             cut_from: None,
+            stored_at: 0,
             destroyed: false,
         };
         try_arc(Self { state: SpinLock::new(contents) })
@@ -131,6 +139,15 @@ impl MemoryObject {
 
     pub(crate) fn resident(&self) -> usize {
         self.state.lock().resident
+    }
+
+    /// The first page from this one on that has a frame, or that has none.
+    pub(crate) fn find(&self, page: usize, resident: bool) -> Option<usize> {
+        self.state.lock().pages.find(page, resident)
+    }
+
+    pub(crate) fn take_store_time(&self) -> u64 {
+        core::mem::take(&mut self.state.lock().stored_at)
     }
 
     /// Copies to a place. Holes read as zeros.
@@ -220,20 +237,41 @@ impl MemoryObject {
         if size >= old_size {
             return Ok(());
         }
-        // A space's lock comes before the object's, so the list can change. Those who join it map nothing that is cut.
-        let mapper_before = |position| self.state.lock().mappers.before(position);
-        for (_, space) in core::iter::successors(mapper_before(usize::MAX), |&(position, _)| mapper_before(position)) {
-            space.forget_pages(self, from * PAGE_SIZE);
-        }
+        self.unmap_everywhere(from * PAGE_SIZE..usize::MAX);
         let (mut contents, frames, mut freed) = (self.state.lock(), &cpu::current().frames, 0);
         contents.pages.cut(from, old_size.div_ceil(PAGE_SIZE), |word| {
             frames.release(frame_in(word));
             freed += 1;
         });
-        contents.resident -= freed;
-        frames.object_frames.add((freed as u64).wrapping_neg());
+        contents.note_freed(freed);
         contents.cut_from = None;
         Ok(())
+    }
+
+    /// Makes a hole of whole pages.
+    pub(crate) fn discard(&self, offset: usize, length: usize) -> Result<()> {
+        let end = offset.checked_add(length).filter(|end| (offset | end).is_multiple_of(PAGE_SIZE));
+        let mut indices = offset / PAGE_SIZE..end.ok_or(Error::INVALID)?.min(MAX_SIZE + 1) / PAGE_SIZE;
+        loop {
+            // The frames leave the object first, so that no fault maps them again behind the sweep.
+            let Some((base, words)) = self.state.lock().pages.take_leaf(&indices) else { return Ok(()) };
+            let next = Pages::next_leaf(base).min(indices.end);
+            self.unmap_everywhere(base.max(indices.start) * PAGE_SIZE..next * PAGE_SIZE);
+            let taken = words.iter().filter(|&&word| word != 0);
+            taken.clone().for_each(|&word| release(frame_in(word)));
+            self.state.lock().note_freed(taken.count());
+            indices.start = next;
+        }
+    }
+
+    /// Unmaps pages that no fault can map any more.
+    #[inline]
+    fn unmap_everywhere(&self, offsets: Range<usize>) {
+        // A space's lock comes before the object's, so the list can change. Those who join it map none of the pages.
+        let mapper_before = |position| self.state.lock().mappers.before(position);
+        for (_, space) in core::iter::successors(mapper_before(usize::MAX), |&(position, _)| mapper_before(position)) {
+            space.forget_pages(self, offsets.clone());
+        }
     }
 
     /// Unmaps and frees every page, for good.

@@ -1,5 +1,6 @@
 //! Reading the ranges that the pager publishes, and calling it when they do not settle a fault.
 
+use super::MemoryObject;
 use crate::capability::Holder;
 use crate::domain::{self, Domain};
 use crate::sync::Masked;
@@ -7,16 +8,18 @@ use crate::token::Token;
 use crate::{cpu, rpc};
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::fence;
+use tessera_abi::call::Rights;
 use tessera_abi::layout::USER_END;
 use tessera_abi::paging::{AROUND_SHIFT, Access, MAX_DEPTH, NO_RANGE, Range, Reason, SHARED, VSpace};
 use tessera_abi::rpc::{Parcel, Selector, Shape};
 use tessera_abi::{Error, PAGE_SIZE, Result};
+use tessera_heap::fallible::Arc;
 
 pub(super) struct Pager {
     spaces: &'static Token,
     ranges: &'static Token,
     /// Ranges name objects by the pager's handles.
-    pub capabilities: &'static Holder,
+    capabilities: &'static Holder,
     endpoint: u8,
 }
 
@@ -34,6 +37,14 @@ pub(super) struct Mapping {
     pub shared: bool,
     /// The size and alignment of the pages to map on one fault.
     pub around: usize,
+}
+
+impl Mapping {
+    /// Its object. One that the pager has lost has no pages.
+    #[inline(always)]
+    pub(super) fn object(&self, needed: Rights) -> Result<Arc<MemoryObject>> {
+        get()?.capabilities.object(self.object, needed).map_err(|_| Error::PAST_END)
+    }
 }
 
 /// Makes a domain the pager, if it serves the pager's endpoint and there is none yet.

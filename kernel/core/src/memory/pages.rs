@@ -1,6 +1,7 @@
 //! A sparse array of words, for the pages of a memory object. It is as deep as its highest index needs.
 
 use alloc::boxed::Box;
+use core::ops::Range;
 use tessera_abi::Result;
 use tessera_heap::fallible::try_box;
 
@@ -91,9 +92,53 @@ impl Pages {
             self.root.cut(self.height, from, end, &mut each);
         }
     }
+
+    /// The first index from `from` on whose word is present, or is absent.
+    pub(super) fn find(&self, from: usize, present: bool) -> Option<usize> {
+        let past_root = from.max(FANOUT << (BITS * self.height));
+        self.root.find(self.height, 0, from, present).or((!present).then_some(past_root))
+    }
+
+    /// Takes out the words of the first leaf that has any at these indices. Returns them after the leaf's first index.
+    pub(super) fn take_leaf(&mut self, indices: &Range<usize>) -> Option<(usize, Leaf)> {
+        self.root.take_leaf(self.height, 0, indices)
+    }
 }
 
 impl Node {
+    /// `base` is the node's first index.
+    fn find(&self, level: u32, base: usize, from: usize, present: bool) -> Option<usize> {
+        let span = 1 << (BITS * level);
+        (from.saturating_sub(base) / span..FANOUT).find_map(|position| match self {
+            Self::Empty => (!present).then_some(from.max(base)),
+            Self::Leaf(words) => ((words[position] != 0) == present).then_some(base + position),
+            Self::Branch(children) => children[position].find(level - 1, base + position * span, from, present),
+        })
+    }
+
+    /// `base` is the node's first index. A node that is left with nothing is freed.
+    fn take_leaf(&mut self, level: u32, base: usize, indices: &Range<usize>) -> Option<(usize, Leaf)> {
+        let span = 1 << (BITS * level);
+        let mut positions =
+            indices.start.saturating_sub(base) / span..indices.end.saturating_sub(base).div_ceil(span).min(FANOUT);
+        let (taken, is_spent) = match self {
+            Self::Empty => return None,
+            Self::Leaf(words) => {
+                let mut taken = [0; FANOUT];
+                positions.for_each(|position| taken[position] = core::mem::take(&mut words[position]));
+                ((taken != [0; FANOUT]).then_some((base, taken)), **words == [0; FANOUT])
+            }
+            Self::Branch(children) => (
+                positions.find_map(|position| children[position].take_leaf(level - 1, base + position * span, indices)),
+                children.iter().all(|child| matches!(child, Self::Empty)),
+            ),
+        };
+        if is_spent {
+            *self = Self::Empty;
+        }
+        taken
+    }
+
     /// Indices count from the node's first, and `from` is within it.
     fn cut(&mut self, level: u32, from: usize, end: usize, each: &mut impl FnMut(u32)) {
         match self {
@@ -132,8 +177,22 @@ mod tests {
             *pages.reach(index).unwrap() = word;
         }
         assert_eq!(indices.map(|index| pages.get(index)), [1, 2, 3, 4, 5, 6, 7]);
+        assert_eq!([0, 64, 4097, 1 << 52].map(|from| pages.find(from, true)), [Some(3), Some(64), Some(1 << 30), None]);
+        assert_eq!([2, 63, 4095, 1 << 60].map(|from| pages.find(from, false)), [2, 65, 4097, 1 << 60].map(Some));
         let mut taken = 0;
         pages.cut(4095, 1 << 52, |word| taken = taken * 10 + word);
         assert_eq!((taken, indices.map(|index| pages.get(index))), (4567, [1, 2, 3, 0, 0, 0, 0]));
+    }
+
+    #[test]
+    fn a_hole_is_made_a_leaf_at_a_time_and_leaves_no_empty_node() {
+        let indices = [3, 63, 64, 1 << 30, (1 << 30) + 1];
+        let mut pages = Pages::default();
+        (1..).zip(indices).for_each(|(word, index)| *pages.reach(index).unwrap() = word);
+        let mut take = |indices| pages.take_leaf(&indices).map(|(base, words)| (base, words.iter().sum::<u32>()));
+        let taken = [(); 4].map(|()| take(4..(1 << 30) + 1));
+        assert_eq!(taken, [Some((0, 2)), Some((64, 3)), Some((1 << 30, 4)), None]);
+        assert_eq!([(); 3].map(|()| take(0..1 << 51)), [Some((0, 1)), Some((1 << 30, 5)), None]);
+        assert!(matches!(pages.root, Node::Empty));
     }
 }

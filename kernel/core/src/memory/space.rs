@@ -3,6 +3,7 @@
 //! An entry either owns a reference to a private frame, or borrows an object's frame or the zero page. A borrowed
 //! entry can be dropped at any time, since a fault brings it back.
 
+use super::fault::zero_frame;
 use super::frame::{Frame, Purpose};
 use super::links::Links;
 use super::object::MemoryObject;
@@ -27,6 +28,37 @@ pub(super) struct State {
     pub links: Links,
     /// The pager's slot for it. An IC2 domain's space has none, and nor has one that was destroyed.
     pub slot: Option<u32>,
+    pub residence: Residence,
+}
+
+/// Counts the entries that are of real pages.
+#[derive(Default)]
+pub(super) struct Residence {
+    now: usize,
+    /// The most that there were before any was dropped.
+    earlier_peak: usize,
+}
+
+impl Residence {
+    #[inline(always)]
+    pub(super) fn gain(&mut self, pages: usize) {
+        self.now = self.now.wrapping_add(pages);
+    }
+
+    #[inline(always)]
+    pub(super) fn lose(&mut self, pages: usize) {
+        (self.now, self.earlier_peak) = (self.now.wrapping_sub(pages), self.peak());
+    }
+
+    pub(super) fn peak(&self) -> usize {
+        self.earlier_peak.max(self.now)
+    }
+}
+
+/// Whether an entry that is not empty is of a page that takes memory.
+#[inline(always)]
+pub(super) fn is_real(entry: Entry) -> bool {
+    entry.address() != zero_frame().address()
 }
 
 /// The page tables of a program or of an IC2 domain. Each lives in an [`Arc`].
@@ -44,17 +76,32 @@ pub(crate) fn page_range(start: u64, length: u64) -> Result<Range<usize>> {
     end.map(|end| start as usize..end as usize).ok_or(Error::INVALID)
 }
 
-fn keep_if_owned(_address: usize, entry: Entry) -> Entry {
-    if entry.is_owned() { entry } else { Entry::EMPTY }
+/// Drops the pages of a range, or only the borrowed ones, and returns how many of them were real.
+#[inline(always)]
+fn drop_pages<const OWNED_TOO: bool>(sweep: &mut Sweep<'_>, range: Range<usize>) -> usize {
+    let mut dropped = 0;
+    sweep.pages(range, |_, entry| {
+        if entry.is_owned() && !OWNED_TOO {
+            return entry;
+        }
+        dropped += usize::from(is_real(entry));
+        Entry::EMPTY
+    });
+    dropped
 }
 
 /// Finds the tables of pages for rising addresses, with one walk for each table.
 struct Cursor {
     root: Table,
     last: Option<(usize, Table)>,
+    copied: usize,
 }
 
 impl Cursor {
+    fn new(space: &AddressSpace) -> Self {
+        Self { root: space.root(), last: None, copied: 0 }
+    }
+
     #[inline(always)]
     fn reach(&mut self, address: usize) -> Option<Table> {
         if self.last.is_none_or(|(number, _)| number != address / span(1)) {
@@ -73,6 +120,7 @@ impl Cursor {
         Frame::containing(entry.address()).retain();
         sweep::mark(table, index, index);
         table.set(index, entry);
+        self.copied += 1;
         Ok(())
     }
 }
@@ -88,7 +136,8 @@ impl AddressSpace {
         };
         drop(masked);
         paging::add_kernel_half(root);
-        try_arc(Self { translation, state: SpinLock::new(State { links: Links::default(), slot }) })
+        let state = State { links: Links::default(), slot, residence: Residence::default() };
+        try_arc(Self { translation, state: SpinLock::new(state) })
     }
 
     /// The space that the kernel image holds by this handle.
@@ -119,26 +168,29 @@ impl AddressSpace {
     /// Drops the borrowed pages of a range, and its links.
     #[cold]
     pub(super) fn unlink(&self, state: &mut State, range: Range<usize>) {
-        Sweep::new(&self.translation).pages(range.clone(), keep_if_owned);
+        state.residence.lose(drop_pages::<false>(&mut Sweep::new(&self.translation), range.clone()));
         state.links.trim(self, range);
     }
 
-    /// Drops the borrowed pages wherever an object may be mapped from an offset on.
-    pub(super) fn forget_pages(&self, object: &MemoryObject, offset: usize) {
+    /// Drops the borrowed pages wherever these offsets of an object may be mapped.
+    pub(super) fn forget_pages(&self, object: &MemoryObject, offsets: Range<usize>) {
         let mut state = self.state.lock();
-        let mut sweep = Sweep::new(&self.translation);
+        let (mut sweep, mut dropped) = (Sweep::new(&self.translation), 0);
         for link in state.links.to(object) {
-            let kept = offset.saturating_sub(link.addresses.start.wrapping_add(link.shift));
-            sweep.pages(link.addresses.start.saturating_add(kept)..link.addresses.end, keep_if_owned);
+            let Range { start, end } = link.addresses;
+            let address_of =
+                |offset: usize| start + offset.saturating_sub(start.wrapping_add(link.shift)).min(end - start);
+            dropped += drop_pages::<false>(&mut sweep, address_of(offsets.start)..address_of(offsets.end));
         }
         drop(sweep);
-        if offset == 0 {
+        state.residence.lose(dropped);
+        if offsets == (0..usize::MAX) {
             state.links.remove(self, object);
         }
     }
 
     fn unmap_locked(&self, state: &mut State, range: Range<usize>) {
-        Sweep::new(&self.translation).pages(range.clone(), |_, _| Entry::EMPTY);
+        state.residence.lose(drop_pages::<true>(&mut Sweep::new(&self.translation), range.clone()));
         state.links.trim(self, range);
     }
 
@@ -150,7 +202,8 @@ impl AddressSpace {
     pub(crate) fn destroy(&self) {
         let mut state = self.state.lock();
         state.slot = None;
-        self.unmap_locked(&mut state, EVERYTHING);
+        Sweep::new(&self.translation).pages(EVERYTHING, |_, _| Entry::EMPTY);
+        state.links.trim(self, EVERYTHING);
     }
 
     pub(crate) fn restrict(&self, range: Range<usize>, access: Access) {
@@ -158,26 +211,16 @@ impl AddressSpace {
         Sweep::new(&self.translation).pages(range, |_, entry| entry.restricted(access));
     }
 
-    pub(crate) fn resident(&self, range: Range<usize>) -> usize {
-        let (_state, mut count) = (self.state.lock(), 0);
-        Sweep::new(&self.translation).pages(range, |_, entry| {
-            count += 1;
-            entry
-        });
-        count
-    }
-
     /// Shares the private pages with another space, copy-on-write. After an error, some may have been shared.
     pub(crate) fn share(&self, with: &Self, range: Range<usize>) -> Result<()> {
-        let (first, second) = match core::ptr::from_ref(self).cmp(&core::ptr::from_ref(with)) {
-            core::cmp::Ordering::Less => (self, with),
-            core::cmp::Ordering::Greater => (with, self),
+        let is_first = match core::ptr::from_ref(self).cmp(&core::ptr::from_ref(with)) {
             core::cmp::Ordering::Equal => return Err(Error::INVALID),
+            order => order.is_lt(),
         };
-        let first = first.state.lock();
-        let second = second.state.lock();
+        let mut first = if is_first { self } else { with }.state.lock();
+        let mut second = if is_first { with } else { self }.state.lock();
         first.slot.and(second.slot).ok_or(Error::BAD_HANDLE)?;
-        let (mut target, mut outcome) = (Cursor { root: with.root(), last: None }, Ok(()));
+        let (mut target, mut outcome) = (Cursor::new(with), Ok(()));
         Sweep::new(&self.translation).pages(range, |address, entry| {
             if !entry.is_owned() || outcome.is_err() {
                 return entry;
@@ -186,6 +229,7 @@ impl AddressSpace {
             outcome = target.copy(address, shared);
             shared
         });
+        if is_first { &mut second } else { &mut first }.residence.gain(target.copied);
         outcome
     }
 
@@ -197,7 +241,7 @@ impl AddressSpace {
         let mut state = self.state.lock();
         self.unmap_locked(&mut state, to.clone());
         // A sweep keeps its own copy of the marks of the tables that it is in, so nothing is added during one.
-        let mut position = from.start;
+        let (mut position, mut copied) = (from.start, 0);
         let outcome = loop {
             let mut batch = arrayvec::ArrayVec::<(usize, Entry), 64>::new();
             let Some(first) = self.first_page(position..from.end) else { break Ok(()) };
@@ -206,14 +250,17 @@ impl AddressSpace {
                 batch.extend(entry.is_owned().then_some((address, entry)));
                 entry
             });
-            let mut target = Cursor { root: self.root(), last: None };
-            if let Err(error) =
-                batch.iter().try_for_each(|&(address, entry)| target.copy(address - from.start + to.start, entry))
-            {
-                break Err(error);
+            let mut target = Cursor::new(self);
+            let outcome =
+                batch.iter().try_for_each(|&(address, entry)| target.copy(address - from.start + to.start, entry));
+            copied += target.copied;
+            if outcome.is_err() {
+                break outcome;
             }
         };
         self.unmap_locked(&mut state, if outcome.is_ok() { from } else { to });
+        // Only now, so that the peak does not count a page in both places.
+        state.residence.gain(copied);
         outcome
     }
 

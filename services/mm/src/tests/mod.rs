@@ -21,7 +21,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use tessera_api::errno::{EBADF, ENOTTY};
 use tessera_api::{FileMapping, FilePages, Handle, MapRequest, SpaceId, Stream, Transfer};
-use tessera_sdk::paging::{Access, AddressSpace};
+use tessera_sdk::paging::{Access, AddressSpace, Census, Tally};
 use tessera_sdk::{Error, Lease, LeaseMut, Result, Shared, Token};
 
 const MIB: u64 = 1 << 20;
@@ -101,8 +101,10 @@ impl Pages for FakePages {
         Ok(())
     }
 
-    fn resident_pages(&self, start: u64, length: u64) -> Result<u64> {
-        Ok(self.call(start, length).len() as u64)
+    fn census(&self, start: u64, length: u64) -> Result<Census> {
+        let present = self.call(start, length);
+        let (pages, lowest) = (present.len() as u64, present.first().map_or(start + length, |page| page.0));
+        Ok(Census { private: Tally { pages, exclusive: pages, proportion: pages * PAGE }, lowest, ..Census::default() })
     }
 }
 

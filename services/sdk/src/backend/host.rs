@@ -75,6 +75,18 @@ unsafe fn serve(call: Call, [a, b, c, d, e]: [u64; 5]) -> Result<u64> {
             model.objects.insert(handle, HashMap::new());
             return Ok(handle);
         }
+        Call::ObjectFind => {
+            let pages = model.objects.get(&a).ok_or(Error::BAD_HANDLE)?;
+            let absent = || (b..).find(|index| !pages.contains_key(index));
+            let found = if c == 0 { absent() } else { pages.keys().copied().filter(|&index| index >= b).min() };
+            return Ok(found.unwrap_or(u64::MAX));
+        }
+        // Nothing is ever mapped here.
+        Call::ObjectStoreTime => {}
+        Call::ObjectDiscard => {
+            let pages = model.objects.get_mut(&a).ok_or(Error::BAD_HANDLE)?;
+            pages.retain(|&index, _| !(b..b + c).contains(&(index * PAGE)));
+        }
         Call::ObjectResize | Call::ObjectResident | Call::ObjectRead | Call::ObjectWrite => {
             let pages = model.objects.get_mut(&a).ok_or(Error::BAD_HANDLE)?;
             if call == Call::ObjectResize {
