@@ -17,6 +17,16 @@ pub struct Info {
 }
 
 impl Info {
+    /// A clock that starts at a value of the [`counter`], in 1970, on one CPU.
+    pub const fn new(counter_origin: u64, counter_scale: u64) -> Self {
+        Self {
+            counter_origin: AtomicU64::new(counter_origin),
+            counter_scale: AtomicU64::new(counter_scale),
+            wall_origin: AtomicU64::new(0),
+            cpu_count: AtomicU64::new(1),
+        }
+    }
+
     /// Nanoseconds since boot.
     #[inline]
     pub fn monotonic(&self) -> u64 {

@@ -10,7 +10,8 @@ pub(crate) fn serve_interrupt(pending: Pending, from_program: bool) {
     scheduler::around_interrupt(|cpu| match interrupt::serve(pending) {
         Some(Event::Timer) => scheduler::timer_expired(cpu, from_program),
         Some(Event::Line(line)) => device::line_fired(line),
-        Some(Event::Kick) | None => {}
+        Some(Event::Kick) => scheduler::pass_barrier(cpu),
+        None => {}
     });
 }
 

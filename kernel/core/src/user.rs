@@ -18,7 +18,7 @@ use tessera_heap::fallible::Arc;
 pub enum Exit {
     /// It made a system call.
     SystemCall,
-    /// Its thread is interrupted.
+    /// Its thread is interrupted or recalled, and must [acknowledge](Thread::acknowledge) that.
     Interrupted,
     /// It did something that cannot be put right.
     Fault(Fault),
@@ -59,7 +59,7 @@ pub fn run(registers: &mut Registers) -> Exit {
     loop {
         // With interrupts masked, a kick that follows the flag is sure to find the thread in its program.
         cpu::disable_interrupts();
-        if thread.is_interrupted() {
+        if thread.needs_attention() {
             cpu::enable_interrupts();
             return Exit::Interrupted;
         }
@@ -74,9 +74,23 @@ pub fn run(registers: &mut Registers) -> Exit {
     }
 }
 
-/// Entered with interrupts masked, and returns with them on.
+/// Entered with interrupts masked, and unmasks them only to return a fault.
 #[inline(never)]
 fn handle_trap(thread: &Thread, registers: &Registers) -> Option<Fault> {
+    let switches = thread.switches();
+    let fault = serve_trap(thread, registers);
+    if fault.is_none() {
+        cpu::disable_interrupts();
+        if thread.switches() != switches {
+            thread.recall();
+        }
+    }
+    fault
+}
+
+/// Entered with interrupts masked, and returns with them on.
+#[inline(always)]
+fn serve_trap(thread: &Thread, registers: &Registers) -> Option<Fault> {
     let trap = registers.trap();
     if let Trap::Interrupt(pending) = trap {
         trap::serve_interrupt(pending, true);
@@ -163,6 +177,13 @@ pub fn load_fpu(state: &FpuState) {
     } else {
         state.sanitised().load();
     }
+}
+
+/// Gives the program all the state, beyond its [`Registers`], in which programs start.
+pub fn reset() {
+    reset_fpu();
+    // Any CPU can hold zero.
+    let _ = set_thread_pointer(0);
 }
 
 /// Gives the program the FPU state in which programs start.

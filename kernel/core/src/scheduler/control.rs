@@ -1,6 +1,6 @@
 //! Reading and changing how a thread is scheduled. Nothing here needs interrupts masked.
 
-use super::{Policy, Queue, Quota, State, choose_cpu, lock_for, place, switch, thread_of};
+use super::{Policy, Queue, Quota, State, balance, choose_cpu, lock_for, switch, thread_of};
 use crate::cpu::{self, Cpu};
 use crate::sync::Masked;
 use crate::thread::{self, Thread};
@@ -68,13 +68,15 @@ impl Queue {
         if state == State::Queued {
             self.waiting.remove(entity);
         }
+        let before = entity.priority();
         change();
         if matches!(state, State::Queued | State::Running) {
             self.waiting.catch_up(entity);
             self.kick(cpu);
         }
         if state == State::Queued {
-            self.push(thread, false);
+            // A real-time thread that is lowered goes before its new equals, and one that is raised after them.
+            self.push(thread, entity.priority() < before);
         }
     }
 }
@@ -140,7 +142,37 @@ impl Thread {
 
     /// Sets its policy.
     pub fn set_policy(&self, policy: Policy) {
-        self.with_queue(|cpu, queue| queue.rerank(cpu, self, || self.schedule.entity.set_policy(policy)));
+        self.with_queue(|cpu, queue| {
+            if policy != self.schedule.entity.policy() {
+                queue.rerank(cpu, self, || self.schedule.entity.set_policy(policy));
+            }
+        });
+    }
+
+    /// Keeps it at a real-time priority or above, whatever its policy, until this is called with another. Zero is none.
+    pub fn set_boost(&self, priority: u8) {
+        self.with_queue(|cpu, queue| {
+            if priority != self.schedule.entity.boost() {
+                queue.rerank(cpu, self, || self.schedule.entity.set_boost(priority));
+            }
+        });
+    }
+
+    /// The real-time priority in force, with what it has been lent, or zero.
+    #[inline(always)]
+    pub fn priority(&self) -> u8 {
+        self.schedule.entity.priority()
+    }
+
+    /// The real-time priority that its policy and its boost give it, or zero.
+    pub fn lasting_priority(&self) -> u8 {
+        self.with_queue(|_, _| self.schedule.entity.lasting_priority())
+    }
+
+    /// How often the running thread has left its CPU.
+    #[inline(always)]
+    pub(crate) fn switches(&self) -> u64 {
+        self.schedule.account.switches.iter().map(Cell::get).sum()
     }
 
     /// Limits its time. It is held back only in its program, so that it never stalls a service.
@@ -150,7 +182,7 @@ impl Thread {
 
     /// If it is the running thread and has spent its quota, sleeps until it may go on or is interrupted.
     pub(crate) fn honour_quota(&self) {
-        if let Some(until) = self.with_queue(|_, queue| self.schedule.entity.throttled_until(queue.since)) {
+        if let Some(until) = self.with_queue(|_, _| self.schedule.entity.throttled_until(clock::now())) {
             // The wait has no keys, so it ends in one of the two errors that are meant.
             let _ = wait::wait_any(&[], || Ok(true), until);
         }
@@ -173,11 +205,7 @@ impl Thread {
             _ if mask & cpu.bit() != 0 => {}
             State::Running if core::ptr::eq(self, thread::current()) => super::leave(queue, State::Moving),
             State::Running => queue.kick(cpu),
-            State::Queued => {
-                queue.waiting.remove(&self.schedule.entity);
-                queue.detach(self, State::Moving);
-                place(self, queue, choose_cpu(self, cpu));
-            }
+            State::Queued => balance::send(self, queue, choose_cpu(self, cpu)),
             // A thread that is moving to the wrong CPU leaves it at its first tick there.
             State::New | State::Parked | State::Moving | State::Ended => {}
         }
@@ -202,8 +230,7 @@ pub fn yield_now() {
 ///
 /// The search makes contention cost, so that taking a lock need not record anything.
 pub(crate) fn lend_priority(is_holder: impl Fn(&Thread) -> bool) -> bool {
-    let waiter = thread::current();
-    let priority = waiter.with_queue(|_, _| waiter.schedule.entity.priority());
+    let priority = thread::current().priority();
     for cpu in cpu::all().iter().filter(|_| priority > 0) {
         let _masked = Masked::new();
         let mut queue = cpu.scheduler.queue.lock();
@@ -220,8 +247,8 @@ pub(crate) fn drop_inherited_priority() {
     let thread = thread::current();
     let entity = &thread.schedule.entity;
     thread.with_queue(|cpu, queue| {
-        if entity.priority() > 0 {
-            queue.rerank(cpu, thread, || entity.set_policy(entity.policy()));
+        if entity.priority() != entity.lasting_priority() {
+            queue.rerank(cpu, thread, || entity.disinherit());
         }
     });
 }

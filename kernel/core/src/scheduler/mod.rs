@@ -4,13 +4,17 @@
 //! lock across a switch, and the next thread releases it: so whoever sees a thread parked knows that it is off its stack.
 //! Every function here that does not say otherwise needs interrupts masked.
 
+mod balance;
+mod barrier;
 mod control;
 mod queue;
 mod timer;
 
+pub use barrier::barrier;
+pub(crate) use barrier::pass_barrier;
 pub use control::{Usage, yield_now};
 pub(crate) use control::{drop_inherited_priority, lend_priority};
-pub use queue::{Policy, Quota};
+pub use queue::{Policy, Quota, ROUND_ROBIN_TURN};
 pub(crate) use timer::Timer;
 
 use crate::clock;
@@ -18,7 +22,7 @@ use crate::cpu::{self, CPUS, Cpu};
 use crate::sync::{BareGuard, BareLock, Masked};
 use crate::thread::{self, Thread};
 use core::cell::Cell;
-use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use queue::{Entity, RunQueue};
 use tessera_abi::MAX_CPUS;
 use tessera_abi::call::FOREVER;
@@ -26,7 +30,12 @@ use tessera_hal::interrupt;
 use timer::Timers;
 
 /// How often a busy CPU looks at its queue. An idle one has no tick.
-const TICK: u64 = 4_000_000;
+pub const TICK: u64 = 4_000_000;
+
+/// Ticks keep to one grid, so that they also sample threads that never run for a whole one.
+fn tick_after(now: u64) -> u64 {
+    (now / TICK + 1) * TICK
+}
 
 /// The CPUs that have nothing to run. It is a hint.
 static IDLE: AtomicU32 = AtomicU32::new(0);
@@ -93,7 +102,10 @@ impl Queue {
         self.since += elapsed;
         match self.running {
             Some(running) => self.waiting.charge(&running.schedule.entity, elapsed),
-            None => self.idle_time += elapsed,
+            None => {
+                self.idle_time += elapsed;
+                self.waiting.rest();
+            }
         }
     }
 
@@ -126,6 +138,9 @@ pub(crate) struct Scheduler {
     timers: Timers,
     /// How many threads waited at the last tick. It is a hint.
     load: AtomicUsize,
+    /// The highest real-time priority that runs or waits here, or zero. It is a hint.
+    level: AtomicU8,
+    barriers: barrier::Barriers,
     next_tick: Cell<u64>,
     in_interrupt: Cell<bool>,
 }
@@ -138,6 +153,8 @@ impl Scheduler {
             queue: BareLock::new(queue),
             timers: Timers::new(),
             load: AtomicUsize::new(0),
+            level: AtomicU8::new(0),
+            barriers: barrier::Barriers::new(),
             next_tick: Cell::new(0),
             in_interrupt: Cell::new(false),
         }
@@ -181,14 +198,19 @@ fn place(thread: &Thread, mut queue: BareGuard<'static, Queue>, target: &'static
     if !core::ptr::eq(target, thread.home()) {
         thread.schedule.state.set(State::Moving);
         thread.set_cpu(target);
+        thread.recall();
         drop(queue);
         queue = target.scheduler.queue.lock();
     }
     let entity = &thread.schedule.entity;
     queue.waiting.attach(entity);
     queue.push(thread, false);
+    if entity.priority() > 0 {
+        // So that the next real-time thread goes elsewhere. If this one cannot run here, the CPU sends it on.
+        target.scheduler.level.fetch_max(entity.priority(), Relaxed);
+    }
     match queue.running {
-        Some(running) if !RunQueue::preempts(entity, &running.schedule.entity) => return,
+        Some(running) if entity.priority() == 0 && !RunQueue::preempts(entity, &running.schedule.entity) => return,
         Some(_) => {}
         // So that the next thread to wake goes elsewhere.
         None => drop(IDLE.fetch_and(!target.bit(), Relaxed)),
@@ -248,8 +270,9 @@ fn switch(mut queue: BareGuard<'static, Queue>) {
     match (core::mem::replace(&mut queue.running, next), next) {
         (None, Some(_)) => {
             IDLE.fetch_and(!cpu.bit(), Relaxed);
-            cpu.scheduler.next_tick.set(queue.since + TICK);
-            cpu.scheduler.timers.expire_by(queue.since + TICK, queue.since);
+            let now = clock::now();
+            cpu.scheduler.next_tick.set(tick_after(now));
+            cpu.scheduler.timers.expire_by(tick_after(now), now);
         }
         (_, None) => {
             IDLE.fetch_or(cpu.bit(), Relaxed);
@@ -259,6 +282,9 @@ fn switch(mut queue: BareGuard<'static, Queue>) {
     }
     let next = next.unwrap_or(&cpu.idle);
     next.schedule.state.set(State::Running);
+    if cpu.scheduler.level.load(Relaxed) | next.schedule.entity.priority() != 0 {
+        balance::note_switch(cpu, &queue);
+    }
     if !core::ptr::eq(previous, next) {
         cpu.counters.context_switches.add(1);
         core::mem::forget(queue);
@@ -308,17 +334,22 @@ pub(crate) fn around_interrupt(serve: impl FnOnce(&'static Cpu)) {
     cpu.scheduler.in_interrupt.set(false);
 
     let mut queue = cpu.scheduler.queue.lock();
-    if !core::mem::take(&mut queue.kicked) {
+    if !core::mem::take(&mut queue.kicked) && !balance::is_crowded(cpu) {
         return;
     }
     queue.charge(clock::now());
     let Some(running) = queue.running else { return switch(queue) };
     if running.schedule.affinity.load(Relaxed) & cpu.bit() == 0 {
+        running.schedule.account.count_switch(false);
         leave(queue, State::Moving);
     } else if let Some(preempted) = queue.waiting.should_switch(&running.schedule.entity) {
         running.schedule.account.count_switch(false);
         queue.push(running, preempted);
         switch(queue);
+    } else if cpu.scheduler.level.load(Relaxed) | running.schedule.entity.priority() | queue.waiting.highest_priority()
+        != 0
+    {
+        balance::spread_real_time(cpu, queue);
     }
 }
 
@@ -327,27 +358,12 @@ pub(crate) fn timer_expired(cpu: &'static Cpu, from_program: bool) {
     let (scheduler, thread, now) = (&cpu.scheduler, thread::current(), clock::now());
     let busy = !core::ptr::eq(thread, &cpu.idle);
     if busy && now >= scheduler.next_tick.get() {
-        scheduler.next_tick.set(now + TICK);
+        scheduler.next_tick.set(tick_after(now));
         let mut queue = scheduler.queue.lock();
         thread.schedule.account.sample(from_program);
+        thread.recall();
         queue.kicked = true;
-        balance(cpu, queue);
+        balance::share_load(cpu, queue);
     }
     Timers::expire(cpu, now, if busy { scheduler.next_tick.get() } else { FOREVER });
-}
-
-/// Sends one waiting thread to a CPU that is idle or has at least two fewer.
-fn balance(cpu: &'static Cpu, mut queue: BareGuard<'static, Queue>) {
-    let (waiting, idle) = (queue.waiting.len(), IDLE.load(Relaxed));
-    cpu.scheduler.load.store(waiting, Relaxed);
-    let threads = |other: &Cpu| other.scheduler.load.load(Relaxed) + usize::from(idle & other.bit() == 0);
-    let chosen = cpu::all().iter().filter(|other| threads(other) < waiting).find_map(|target| {
-        let allowed = |thread: &&Thread| thread.schedule.affinity.load(Relaxed) & target.bit() != 0;
-        queue.waiting.iter().map(thread_of).find(allowed).map(|thread| (thread, target))
-    });
-    if let Some((thread, target)) = chosen {
-        queue.waiting.remove(&thread.schedule.entity);
-        queue.detach(thread, State::Moving);
-        place(thread, queue, target);
-    }
 }

@@ -1,6 +1,7 @@
 //! One CPU's run queue, and the policy that orders it: real-time priorities first, then least weighted time run.
 
 use core::cell::Cell;
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use intrusive_collections::{Bound, KeyAdapter, RBTree, RBTreeLink, UnsafeRef, intrusive_adapter};
 
 /// How a thread competes for its CPU.
@@ -11,27 +12,43 @@ pub enum Policy {
         /// Lower is more.
         nice: i8,
     },
+    /// The same share, but it preempts no one when it wakes.
+    Batch {
+        /// Lower is more.
+        nice: i8,
+    },
+    /// The same again, with a fifth of the least share that `nice` can give.
+    Background,
     /// Before all fair threads, and all of a lower priority.
     RealTime {
-        /// From 1 to 99.
+        /// From 1 to 99, or [`Policy::URGENT`].
         priority: u8,
         /// Whether it takes turns with threads of its priority.
         round_robin: bool,
     },
 }
 
+impl Policy {
+    /// The priority of brief work on which all threads depend. It does not even give way to starved fair threads.
+    pub const URGENT: u8 = 100;
+}
+
 /// How far behind the others a thread that slept may be put, so that it runs soon.
 const SLEEPER_CREDIT: i64 = 3_000_000;
 /// How far behind the running thread a woken one must be to preempt it.
 const WAKE_MARGIN: u64 = 1_000_000;
-const ROUND_ROBIN_TURN: u64 = 100_000_000;
-/// Real-time threads that have run this long give way to fair ones, which so can always stop them...
+/// A margin that no thread has.
+const NEVER_PREEMPTS: u64 = 1 << 62;
+/// How long a real-time thread that takes turns runs before its equals do.
+pub const ROUND_ROBIN_TURN: u64 = 100_000_000;
+/// Real-time threads that have kept fair ones waiting this long give way to them, which so can always stop them...
 const REAL_TIME_STREAK: u64 = 950_000_000;
 /// ...for that time divided by this.
 const FAIR_RELIEF: u64 = 19;
 const FAIR: u64 = 1 << 63;
 const PRIORITY_SHIFT: u32 = 56;
 const UNIT_COST: u64 = 1 << 10;
+const BACKGROUND_COST: u64 = UNIT_COST * 1024 / 3;
 
 /// A limit on the time that a thread runs in each period.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,7 +66,10 @@ pub(crate) struct Entity {
     rank: Cell<u64>,
     policy: Cell<Policy>,
     /// The real-time priority in force, perhaps inherited; zero if it is fair.
-    priority: Cell<u8>,
+    priority: AtomicU8,
+    /// The least that it may be.
+    boost: Cell<u8>,
+    wake_margin: Cell<u64>,
     /// Virtual nanoseconds for each `UNIT_COST` real ones.
     cost: Cell<u32>,
     /// Weighted time run. While the thread is in no queue's care, the distance from its last queue's floor.
@@ -77,7 +97,9 @@ impl Entity {
             link: RBTreeLink::new(),
             rank: Cell::new(0),
             policy: Cell::new(Policy::Fair { nice: 0 }),
-            priority: Cell::new(0),
+            priority: AtomicU8::new(0),
+            boost: Cell::new(0),
+            wake_margin: Cell::new(WAKE_MARGIN),
             cost: Cell::new(UNIT_COST as u32),
             virtual_time: Cell::new(0),
             runtime: Cell::new(0),
@@ -91,25 +113,65 @@ impl Entity {
         self.policy.get()
     }
 
+    /// This alone may be read without the lock.
+    #[inline(always)]
     pub(crate) fn priority(&self) -> u8 {
-        self.priority.get()
+        self.priority.load(Relaxed)
     }
 
-    /// Sets the policy, and drops an inherited priority. The entity must not be queued.
+    pub(crate) fn boost(&self) -> u8 {
+        self.boost.get()
+    }
+
+    /// The priority that it has when it has inherited none.
+    pub(crate) fn lasting_priority(&self) -> u8 {
+        match self.policy.get() {
+            Policy::RealTime { priority, .. } => priority.max(self.boost()).clamp(1, Policy::URGENT),
+            _ => self.boost().min(Policy::URGENT),
+        }
+    }
+
+    /// Like all that changes its priority, this needs the entity not to be queued.
     pub(crate) fn set_policy(&self, policy: Policy) {
-        let (nice, priority) = match policy {
-            Policy::Fair { nice } => (nice.clamp(-20, 19), 0),
-            Policy::RealTime { priority, .. } => (0, priority.clamp(1, 99)),
+        let cost_at = |nice: i8| {
+            let step = |cost: u64, _| if nice > 0 { cost * 5 / 4 } else { cost * 4 / 5 };
+            (0..nice.clamp(-20, 19).unsigned_abs()).fold(UNIT_COST << 16, step) >> 16
         };
-        let step = |cost: u64, _| if nice > 0 { cost * 5 / 4 } else { cost * 4 / 5 };
+        let (cost, wake_margin) = match policy {
+            Policy::Fair { nice } => (cost_at(nice), WAKE_MARGIN),
+            Policy::Batch { nice } => (cost_at(nice), NEVER_PREEMPTS),
+            Policy::Background => (BACKGROUND_COST, NEVER_PREEMPTS),
+            Policy::RealTime { .. } => (UNIT_COST, WAKE_MARGIN),
+        };
         self.policy.set(policy);
-        self.priority.set(priority);
-        self.cost.set(((0..nice.unsigned_abs()).fold(UNIT_COST << 16, step) >> 16) as u32);
+        self.cost.set(cost as u32);
+        self.wake_margin.set(wake_margin);
+        self.turn_start.set(self.runtime.get());
+        self.disinherit();
     }
 
-    /// Lends it a higher priority. It must not be queued.
+    pub(crate) fn set_boost(&self, priority: u8) {
+        self.boost.set(priority);
+        self.disinherit();
+    }
+
+    /// Lends it a higher priority.
     pub(crate) fn inherit(&self, priority: u8) {
-        self.priority.set(self.priority.get().max(priority));
+        self.priority.store(self.priority().max(priority), Relaxed);
+    }
+
+    pub(crate) fn disinherit(&self) {
+        self.priority.store(self.lasting_priority(), Relaxed);
+    }
+
+    /// Whether it takes turns and has had one, in which case the next begins.
+    fn ends_turn(&self) -> bool {
+        let ended = matches!(self.policy.get(), Policy::RealTime { round_robin: true, .. })
+            && self.runtime.get() - self.turn_start.get() >= ROUND_ROBIN_TURN;
+        if ended {
+            self.turn_start.set(self.runtime.get());
+        }
+        ended
     }
 
     pub(crate) fn set_quota(&self, quota: Option<Quota>, now: u64) {
@@ -132,9 +194,9 @@ impl Entity {
 
     #[inline(always)]
     fn current_rank(&self) -> u64 {
-        match self.priority.get() {
+        match self.priority() {
             0 => FAIR | self.virtual_time.get(),
-            priority => u64::from(100 - priority) << PRIORITY_SHIFT | 1,
+            priority => u64::from(Policy::URGENT - priority) << PRIORITY_SHIFT | 1,
         }
     }
 }
@@ -176,7 +238,7 @@ impl RunQueue {
     /// The entity must stay where it is until it is taken out.
     #[inline]
     pub(crate) unsafe fn push(&mut self, entity: &Entity, preempted: bool) {
-        entity.rank.set(entity.current_rank() - u64::from(preempted && entity.priority.get() > 0));
+        entity.rank.set(entity.current_rank() - u64::from(preempted && entity.priority() > 0));
         self.length += 1;
         // SAFETY: the caller's promise.
         let pushed = unsafe { UnsafeRef::from_raw(entity) };
@@ -213,7 +275,7 @@ impl RunQueue {
 
     #[cold]
     fn pop_fair(&mut self) -> Option<UnsafeRef<Entity>> {
-        if self.first.as_ref()?.rank.get() >= FAIR {
+        if matches!(self.highest_priority(), 0 | Policy::URGENT) {
             return self.pop_first();
         }
         self.rest.lower_bound_mut(Bound::Included(&FAIR)).remove().inspect(|_| self.length -= 1)
@@ -240,6 +302,16 @@ impl RunQueue {
         }
     }
 
+    /// The priority of the first that waits, or zero.
+    #[inline(always)]
+    pub(crate) fn highest_priority(&self) -> u8 {
+        self.first.as_ref().map_or(0, |first| first.priority())
+    }
+
+    fn has_fair(&self) -> bool {
+        self.rest.back().get().or(self.first.as_deref()).is_some_and(|last| last.priority() == 0)
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Entity> {
         self.first.as_deref().into_iter().chain(self.rest.iter())
     }
@@ -248,24 +320,32 @@ impl RunQueue {
     #[inline(always)]
     pub(crate) fn charge(&mut self, running: &Entity, nanoseconds: u64) {
         running.runtime.set(running.runtime.get() + nanoseconds);
-        if running.priority.get() == 0 {
+        let real_time = running.priority() > 0;
+        if !real_time {
             let time = running.virtual_time.get() + nanoseconds * u64::from(running.cost.get()) / UNIT_COST;
             running.virtual_time.set(time);
             let waiting = self.first.as_ref().map_or(u64::MAX, |first| first.virtual_time.get());
             self.floor = self.floor.max(time.min(waiting));
         }
-        if running.priority.get() > 0 || self.streak > 0 {
-            self.charge_streak(running.priority.get() > 0, nanoseconds);
+        if real_time || self.streak > 0 {
+            self.charge_streak(real_time, nanoseconds);
         }
     }
 
     #[inline(never)]
     fn charge_streak(&mut self, real_time: bool, nanoseconds: u64) {
         self.streak = match real_time {
+            true if !self.has_fair() => self.streak,
             true => REAL_TIME_STREAK.min(self.streak + nanoseconds),
             false => self.streak.saturating_sub(nanoseconds * FAIR_RELIEF),
         };
         self.relieving = self.streak == REAL_TIME_STREAK || self.relieving && self.streak > 0;
+    }
+
+    /// Notes that the CPU has been idle, so that fair threads are owed nothing.
+    #[inline(always)]
+    pub(crate) fn rest(&mut self) {
+        (self.streak, self.relieving) = (0, false);
     }
 
     /// Lets go of a thread that sleeps or moves, which keeps only its distance from the others.
@@ -287,26 +367,23 @@ impl RunQueue {
         self.attach(entity);
     }
 
-    /// Whether a thread that has just been queued should run in place of the running one.
+    /// Whether a fair thread that has just been queued should run in place of the running one.
     #[inline(always)]
     pub(crate) fn preempts(woken: &Entity, running: &Entity) -> bool {
-        woken.rank.get() + WAKE_MARGIN < running.current_rank()
+        woken.rank.get() + woken.wake_margin.get() < running.current_rank()
     }
 
     /// Whether the running thread has had its turn. If so, whether it goes before its equals.
     pub(crate) fn should_switch(&self, running: &Entity) -> Option<bool> {
+        let turn_ended = running.ends_turn();
         let (waiting, own) = (self.first.as_ref()?.rank.get(), running.current_rank());
-        let takes_turns = matches!(running.policy.get(), Policy::RealTime { round_robin: true, .. });
-        if self.relieving && own >= FAIR {
+        let relieving = self.relieving && running.priority().max(self.highest_priority()) < Policy::URGENT;
+        if relieving && own >= FAIR {
             None
-        } else if waiting + 1 < own || self.relieving && self.iter().any(|entity| entity.rank.get() >= FAIR) {
-            Some(true)
-        } else if takes_turns && waiting <= own && running.runtime.get() - running.turn_start.get() >= ROUND_ROBIN_TURN
-        {
-            running.turn_start.set(running.runtime.get());
+        } else if turn_ended && waiting <= own {
             Some(false)
         } else {
-            None
+            (waiting + 1 < own || relieving && self.has_fair()).then_some(true)
         }
     }
 
@@ -376,8 +453,26 @@ mod tests {
         let (holder, other) = (Entity::new(), Entity::new());
         holder.inherit(10);
         assert!(holder.current_rank() < other.current_rank());
-        holder.set_policy(holder.policy());
+        holder.disinherit();
         assert_eq!(holder.current_rank(), other.current_rank());
+    }
+
+    #[test]
+    fn a_boost_outlasts_loans_and_changes_of_policy() {
+        let entity = Entity::new();
+        entity.set_boost(10);
+        entity.inherit(20);
+        entity.disinherit();
+        entity.set_policy(Policy::RealTime { priority: 5, round_robin: false });
+        assert_eq!(entity.priority(), 10);
+        entity.set_boost(0);
+        assert_eq!(entity.priority(), 5);
+    }
+
+    #[test]
+    fn a_background_thread_gets_less_than_the_nicest() {
+        let [nicest, background] = compete([Policy::Batch { nice: 19 }, Policy::Background], 6000);
+        assert!((480..=510).contains(&(nicest * 100 / background)));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 mod stack;
 
-pub use crate::scheduler::{Policy, Quota, Usage, yield_now};
+pub use crate::scheduler::{Policy, Quota, ROUND_ROBIN_TURN, TICK, Usage, barrier, yield_now};
 pub(crate) use stack::KernelStack;
 
 use crate::cpu::{self, Cpu};
@@ -14,11 +14,16 @@ use alloc::boxed::Box;
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
 use core::ptr::{null, null_mut};
-use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
 use tessera_abi::Result;
 use tessera_abi::call::stack_tag;
 use tessera_hal::context::{self, FpuState};
 use tessera_heap::fallible::{Arc, try_arc};
+
+/// A reason to leave its program that also ends a thread's interruptible waits.
+const INTERRUPTED: u8 = 1;
+/// One that does not.
+const RECALLED: u8 = 2;
 
 /// A flow of control with a kernel stack. It runs its program, the core and every service that it calls.
 #[repr(C)]
@@ -27,7 +32,8 @@ pub struct Thread {
     pub(crate) schedule: Schedule,
     /// Where it runs, is queued, or last ran. Null only for an idle thread whose CPU has not started.
     cpu: AtomicPtr<Cpu>,
-    interrupted: AtomicBool,
+    /// Why it must not run its program yet.
+    attention: AtomicU8,
     /// Whether the CPU holds its FPU state and thread pointer, with the FPU on, whenever it runs.
     pub(crate) user_state_live: Cell<bool>,
     /// The stack of the innermost call that it serves.
@@ -74,7 +80,7 @@ impl Thread {
         Self {
             schedule: Schedule::new(),
             cpu: AtomicPtr::new(null_mut()),
-            interrupted: AtomicBool::new(false),
+            attention: AtomicU8::new(RECALLED),
             user_state_live: Cell::new(false),
             serving: Cell::new(None),
             loaded_space: Cell::new(null()),
@@ -144,7 +150,7 @@ impl Thread {
 
     /// Ends the thread's interruptible waits, and brings it back from its program, until it clears the flag.
     pub fn interrupt(&self) {
-        self.interrupted.store(true, Ordering::SeqCst);
+        self.attention.fetch_or(INTERRUPTED, Ordering::SeqCst);
         if !core::ptr::eq(self, current()) {
             self.prod();
         }
@@ -153,13 +159,33 @@ impl Thread {
     /// Clears the flag. The thread does so before it looks for the cause.
     #[inline]
     pub fn clear_interrupt(&self) {
-        self.interrupted.swap(false, Ordering::SeqCst);
+        self.attention.fetch_and(!INTERRUPTED, Ordering::SeqCst);
     }
 
     /// Whether the flag is set.
     #[inline(always)]
     pub fn is_interrupted(&self) -> bool {
-        self.interrupted.load(Ordering::Acquire)
+        self.attention.load(Ordering::Acquire) & INTERRUPTED != 0
+    }
+
+    /// Keeps a thread that is in the kernel from going straight back to its program, and leaves its waits alone.
+    ///
+    /// A thread is recalled when it is new, at each tick, when it has moved to another CPU, when it has lost its CPU
+    /// anywhere but in a system call, and by a [`barrier`].
+    #[inline]
+    pub(crate) fn recall(&self) {
+        self.attention.fetch_or(RECALLED, Ordering::Relaxed);
+    }
+
+    /// Clears the interrupt and the recall, and says whether it had been recalled.
+    #[inline(always)]
+    pub fn acknowledge(&self) -> bool {
+        self.attention.swap(0, Ordering::SeqCst) & RECALLED != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn needs_attention(&self) -> bool {
+        self.attention.load(Ordering::Acquire) != 0
     }
 
     /// The CPU of the running thread.
