@@ -20,6 +20,17 @@ pub const CALLS: &[(u32, Handler)] = calls! {
 
 type Word = UserPtr<u32>;
 
+/// The threads that wait for locks with priority inheritance.
+#[derive(Default)]
+pub struct Locks {}
+
+/// What others may know of the locks that a thread holds.
+#[derive(Default)]
+pub struct Holder {}
+
+/// Gives up the locks that a thread holds, as it leaves its address space.
+pub fn depart(_task: &Task) {}
+
 fn key(task: &Task, word: Word, operation: u32) -> Result<Key> {
     if !word.address().is_multiple_of(size_of::<u32>()) {
         return Err(EINVAL);

@@ -37,6 +37,34 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_setpriority => set_priority,
 };
 
+/// What a thread has chosen, but for its nice value.
+#[derive(Clone, Copy, Default)]
+pub struct Choice {
+    /// `SCHED_*`.
+    pub policy: u32,
+    /// The real-time priority, or zero.
+    pub priority: u32,
+}
+
+/// Gives a thread that has not started what it inherits.
+pub fn inherit(child: &mut Member, parent: &Member) {
+    child.nice = parent.nice;
+}
+
+/// The part of a thread's scheduling state that no other thread needs.
+#[derive(Default)]
+pub struct Private {}
+
+impl Private {
+    /// The state of a child.
+    pub fn for_child(&self, _shares_memory: bool) -> Self {
+        Self {}
+    }
+}
+
+/// The entries of the auxiliary vector that are about scheduling.
+pub const FACTS: [(u32, u64); 2] = [(27, 24), (28, 32)];
+
 /// `getpriority` and `RLIMIT_NICE` count down from this, so that their values are positive.
 const NICE_ORIGIN: i32 = 20;
 
@@ -92,7 +120,7 @@ fn highest_priority(kind: u32) -> Result<u32> {
 /// The `SCHED_*` of a policy, and its priority.
 fn describe(policy: Policy) -> (u32, u32) {
     match policy {
-        Policy::Fair { .. } => (SCHED_NORMAL, 0),
+        Policy::Fair { .. } | Policy::Batch { .. } | Policy::Background => (SCHED_NORMAL, 0),
         Policy::RealTime { priority, round_robin } => {
             (if round_robin { SCHED_RR } else { SCHED_FIFO }, priority.into())
         }

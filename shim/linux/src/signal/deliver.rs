@@ -85,7 +85,9 @@ impl Task {
     /// Breaks if the thread must end.
     #[inline(never)]
     pub fn attend(&mut self, mut call: Option<Interruption>) -> ControlFlow<()> {
-        self.thread.clear_interrupt();
+        if self.thread.acknowledge() {
+            self.shim.timers.tick(self);
+        }
         loop {
             let mut state = self.process.state.lock();
             if state.dooms(self.slot) {

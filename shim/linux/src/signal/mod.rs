@@ -3,6 +3,7 @@
 mod action;
 mod calls;
 mod deliver;
+mod listener;
 mod queue;
 mod send;
 mod set;
@@ -11,6 +12,7 @@ mod stack;
 pub use action::{Action, Actions};
 pub use calls::CALLS;
 pub use deliver::{Delivery, Private};
-pub use queue::{Info, Queue};
+pub use listener::{Listener, Listeners};
+pub use queue::{Accounts, Info, Queue};
 pub use set::{SIGNAL_COUNT, SignalSet};
 pub use stack::SignalStack;

@@ -15,7 +15,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 pub struct Info {
     /// The number.
     pub signal: u32,
-    error: i32,
+    /// An error number, which only a program gives.
+    pub error: i32,
     /// Where it came from. Only the system gives codes above zero.
     pub code: i32,
     padding: u32,
@@ -48,11 +49,16 @@ impl From<SignalInfo> for Info {
     }
 }
 
+/// How many queued signals each user has.
+#[derive(Default)]
+pub struct Accounts {}
+
 /// Pending signals. One may be pending without an entry, if there was no room for that.
 #[derive(Default)]
 pub struct Queue {
     signals: SignalSet,
     entries: Vec<Info>,
+    pub(super) listeners: super::Listeners,
 }
 
 impl Queue {

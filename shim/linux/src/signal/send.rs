@@ -70,6 +70,7 @@ impl Process {
             None => &mut state.pending,
         };
         queue.add(info, self.limits[RLIMIT_SIGPENDING as usize].load(Relaxed))?;
+        state.pending.listeners.tell(signal);
         if let Some(slot) = recipient {
             state.member(slot).thread.interrupt();
         }
@@ -151,6 +152,17 @@ impl Task {
     #[inline(always)]
     pub(super) fn signed(&self, signal: u32, code: i32) -> SignalInfo {
         SignalInfo { signal, code, process: self.pid(), user: self.credentials.user.real, value: 0 }
+    }
+
+    /// The signals that are pending for this thread or its process.
+    pub fn pending_signals(&self) -> SignalSet {
+        let mut state = self.process.state.lock();
+        state.pending.signals() | state.member(self.slot).pending.signals()
+    }
+
+    /// Takes one of those, whatever its action and the mask. It may sleep.
+    pub fn take_signal(&self, wanted: SignalSet) -> Option<Info> {
+        self.process.state.lock().take(self.slot, wanted & !SignalSet::UNSTOPPABLE)
     }
 
     /// Sends a standard signal to this thread, as a write to a broken pipe does.

@@ -1,20 +1,25 @@
 //! Clocks, sleeps, interval timers and the time that processes have used.
 
+mod clock;
 mod clocks;
+mod heap;
+mod interval;
 mod sleep;
-mod timers;
+mod timer;
 mod usage;
 mod values;
 
-pub use timers::Timers;
+pub use clock::Clock;
+pub use interval::ProcessTimers;
+pub use timer::{Event, Timer, Timers};
 pub use usage::{ResourceUsage, TICKS_PER_SECOND};
-pub use values::{SECOND, Timespec, Timeval};
+pub use values::{SECOND, Setting, Timespec, Timeval};
 
 use crate::dispatch::Handler;
 use tessera_sdk::time::{monotonic, wall};
 
 /// The calls.
-pub const CALLS: &[(u32, Handler)] = join_calls![clocks::CALLS, sleep::CALLS, timers::CALLS, usage::CALLS];
+pub const CALLS: &[(u32, Handler)] = join_calls![clocks::CALLS, sleep::CALLS, interval::CALLS, usage::CALLS];
 
 /// The deadline that is so many nanoseconds away.
 pub fn deadline_after(nanoseconds: u64) -> u64 {

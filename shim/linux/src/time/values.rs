@@ -1,5 +1,7 @@
 //! Linux's forms of a length of time, and their conversion to nanoseconds.
 
+use crate::Task;
+use crate::user::UserPtr;
 use linux_raw_sys::general::{__kernel_old_timeval, __kernel_timespec};
 use tessera_api::errno::EINVAL;
 use tessera_sdk::Result;
@@ -34,6 +36,29 @@ impl<const UNIT: u64> Time<UNIT> {
             return Err(EINVAL);
         }
         Ok((seconds as u64).saturating_mul(SECOND).saturating_add(fraction as u64 * UNIT))
+    }
+}
+
+/// How a timer is set, in nanoseconds: a `struct itimerspec` or a `struct itimerval`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Setting {
+    /// The time between expiries, or zero for only one.
+    pub interval: u64,
+    /// When the next is, or zero for never.
+    pub value: u64,
+}
+
+impl Setting {
+    /// Copies one in, and checks it.
+    pub fn read<const UNIT: u64>(task: &Task, from: UserPtr<[Time<UNIT>; 2]>) -> Result<Self> {
+        let [interval, value] = from.read(task)?;
+        Ok(Self { interval: interval.to_nanoseconds()?, value: value.to_nanoseconds()? })
+    }
+
+    /// Copies it out. An expiry that is still to come never shows as none.
+    pub fn write<const UNIT: u64>(self, task: &Task, into: UserPtr<[Time<UNIT>; 2]>) -> Result<()> {
+        let value = if self.value == 0 { 0 } else { self.value.max(UNIT) };
+        into.write(task, &[self.interval, value].map(Time::from_nanoseconds))
     }
 }
 
