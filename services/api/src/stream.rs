@@ -10,6 +10,14 @@ pub struct Handle(pub u32);
 /// In place of an offset: use the description's own position, and advance it.
 pub const CURRENT_POSITION: u64 = u64::MAX;
 
+/// In [`Transfer::flags`] of a pipe's [`Stream::read`]: copy the bytes without taking them. If there are any, other
+/// readers get `EAGAIN` until a [`DISCARD`].
+pub const PEEK: u32 = 1 << 30;
+/// The same: take as many bytes as the lease is long, without touching it, and end a [`PEEK`].
+pub const DISCARD: u32 = 1 << 29;
+/// In those of a pipe's [`Stream::write`]: take all, even past the capacity, since the bytes have nowhere else to go.
+pub const OVERFILL: u32 = 1 << 28;
+
 /// Who does what to which stream.
 #[plain]
 pub struct Transfer {
