@@ -51,6 +51,8 @@ struct Waiter {
     key: Cell<Key>,
     bucket: AtomicUsize,
     mask: u32,
+    /// The thread's when it began to wait.
+    priority: u8,
     thread: &'static Thread,
     woken: AtomicBool,
 }
@@ -69,11 +71,33 @@ fn lock(bucket: usize, _masked: &Masked) -> BareGuard<'static, LinkedList<Waiter
     BUCKETS[bucket % BUCKETS.len()].0.lock()
 }
 
+/// Puts a waiter after all whose priority is at least its own.
+#[inline(always)]
+fn enqueue(queue: &mut LinkedList<Waiters>, waiter: UnsafeRef<Waiter>) {
+    if waiter.priority == 0 {
+        return queue.push_back(waiter);
+    }
+    let mut cursor = queue.front_mut();
+    while cursor.get().is_some_and(|other| other.priority >= waiter.priority) {
+        cursor.move_next();
+    }
+    cursor.insert_before(waiter);
+}
+
 impl Waiter {
     #[inline(always)]
     fn new(key: Key, mask: u32) -> Self {
         let (link, bucket) = (LinkedListLink::new(), AtomicUsize::new(key.bucket()));
-        Self { link, key: Cell::new(key), bucket, mask, thread: thread::current(), woken: AtomicBool::new(false) }
+        let thread = thread::current();
+        Self {
+            link,
+            key: Cell::new(key),
+            bucket,
+            mask,
+            priority: thread.priority(),
+            thread,
+            woken: AtomicBool::new(false),
+        }
     }
 
     /// Leaves the queue, and says whether a waker was first. The lock also waits for that waker to let go.
@@ -110,7 +134,8 @@ fn sleep(
 ) -> Result<()> {
     for waiter in waiters {
         // SAFETY: the waiter leaves the queue below, before it can move or end.
-        lock(waiter.key.get().bucket(), &Masked::new()).push_back(unsafe { UnsafeRef::from_raw(waiter) });
+        let queued = unsafe { UnsafeRef::from_raw(waiter) };
+        enqueue(&mut lock(waiter.key.get().bucket(), &Masked::new()), queued);
     }
     let verdict = should_sleep();
     let masked = Masked::new();
@@ -172,7 +197,7 @@ pub fn has_waiters(key: Key) -> bool {
     lock(key.bucket(), &Masked::new()).iter().any(|waiter| waiter.key.get() == key)
 }
 
-/// Takes up to `count` waiters that match out of a queue, oldest first, and returns how many.
+/// Takes up to `count` waiters that match out of a queue, in its order, and returns how many.
 #[inline(always)]
 fn take(
     queue: &mut LinkedList<Waiters>,
@@ -223,7 +248,8 @@ pub fn requeue(from: Key, to: Key, woken: usize, moved: usize) -> usize {
             moving.push_back(waiter);
         },
     );
-    to_queue.unwrap_or(from_queue).back_mut().splice_after(moving);
+    let to_queue = to_queue.unwrap_or(from_queue);
+    moving.into_iter().for_each(|waiter| enqueue(to_queue, waiter));
     woken + moved
 }
 

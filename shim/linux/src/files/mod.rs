@@ -172,6 +172,11 @@ impl Files {
         self.context_id
     }
 
+    /// Whether another thread has the same context.
+    pub fn shares_context(&self) -> bool {
+        self.context.as_ref().is_some_and(|context| !context.is_unique())
+    }
+
     /// What other threads may see of this share.
     pub fn view(&self) -> View {
         View { table: self.descriptors.table(), context: Some(self.context_id) }
