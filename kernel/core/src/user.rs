@@ -8,8 +8,9 @@ use core::ptr::null;
 use tessera_abi::paging::Access;
 use tessera_abi::{Error, Result};
 pub use tessera_hal::context::FpuState;
-use tessera_hal::trap::{Exception, Trap};
-pub use tessera_hal::user::{Registers, hardware_capabilities};
+pub use tessera_hal::trap::Exception;
+use tessera_hal::trap::Trap;
+pub use tessera_hal::user::*;
 use tessera_hal::{context, cpu};
 use tessera_heap::fallible::Arc;
 
@@ -36,20 +37,8 @@ pub enum Fault {
         /// `UNMAPPED`, `PROTECTED`, `PAST_END` or `NO_MEMORY`; or `DEAD`, if the pager is.
         error: Error,
     },
-    /// An undefined or forbidden instruction.
-    IllegalInstruction,
-    /// A breakpoint instruction.
-    Breakpoint,
-    /// The trap after one instruction.
-    SingleStep,
-    /// An integer division by zero, or one that overflows.
-    Division,
-    /// An unmasked floating-point exception.
-    FloatingPoint,
-    /// A misaligned access, stack or program counter.
-    Alignment,
-    /// Any other refusal by the CPU.
-    Protection,
+    /// Anything else.
+    Exception(Exception),
 }
 
 /// Runs the program until it needs attention. The thread must not be serving a call.
@@ -102,18 +91,13 @@ fn serve_trap(thread: &Thread, registers: &Registers) -> Option<Fault> {
             return None;
         }
         Trap::Memory(address, access) => {
+            thread.faults.add(1);
             // SAFETY: the thread holds a reference to its space.
             let space = unsafe { thread.user_space.get().as_ref() };
             let error = space.map_or(Err(Error::UNMAPPED), |space| space.fault(address, access)).err()?;
             Fault::Memory { address, access, error }
         }
-        Trap::Exception(Exception::IllegalInstruction) => Fault::IllegalInstruction,
-        Trap::Exception(Exception::Breakpoint) => Fault::Breakpoint,
-        Trap::Exception(Exception::SingleStep) => Fault::SingleStep,
-        Trap::Exception(Exception::Division) => Fault::Division,
-        Trap::Exception(Exception::FloatingPoint) => Fault::FloatingPoint,
-        Trap::Exception(Exception::Alignment) => Fault::Alignment,
-        Trap::Exception(Exception::Protection) => Fault::Protection,
+        Trap::Exception(exception) => Fault::Exception(exception),
     })
 }
 
@@ -152,6 +136,19 @@ pub fn set_thread_pointer(pointer: usize) -> Result<()> {
     Ok(())
 }
 
+/// A second such pointer, which only the kernel can set.
+pub fn second_pointer() -> usize {
+    thread::current().second_pointer.get()
+}
+
+/// Sets it, to the nearest value that the CPU can hold.
+pub fn set_second_pointer(pointer: usize) {
+    let (pointer, _masked) = (context::loadable(pointer), Masked::new());
+    if thread::current().second_pointer.replace(pointer) != pointer {
+        context::set_second_pointer(pointer);
+    }
+}
+
 /// Copies the program's FPU state. A thread that has none leaves `state` as it is.
 #[inline]
 pub fn save_fpu(state: &mut FpuState) {
@@ -184,6 +181,7 @@ pub fn reset() {
     reset_fpu();
     // Any CPU can hold zero.
     let _ = set_thread_pointer(0);
+    set_second_pointer(0);
 }
 
 /// Gives the program the FPU state in which programs start.

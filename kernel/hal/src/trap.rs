@@ -18,8 +18,8 @@ pub enum Exception {
     Division,
     /// An unmasked floating-point exception.
     FloatingPoint,
-    /// A misaligned access, stack or program counter.
-    Alignment,
+    /// A misaligned access, stack or program counter, with the address if the CPU gives it.
+    Alignment(Option<usize>),
     /// Any other refusal by the CPU.
     Protection,
 }

@@ -4,7 +4,7 @@ INCLUDE layout.ld
 
 VERSION {
     LINUX_2.6 {
-        global: __vdso_*; clock_gettime; clock_getres; gettimeofday; time;
+        global: __vdso_*; clock_gettime; clock_getres; gettimeofday; time; getcpu; getrandom;
         local: *;
     };
 }

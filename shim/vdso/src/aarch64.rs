@@ -7,6 +7,7 @@ functions::export! {
     functions::clock_gettime => "__kernel_clock_gettime";
     functions::clock_getres => "__kernel_clock_getres";
     functions::gettimeofday => "__kernel_gettimeofday";
+    functions::getrandom => "__kernel_getrandom";
 }
 
 // Unwinders know a signal frame by the last two instructions. They look up the address before a return address, and
@@ -34,13 +35,17 @@ pub(crate) fn image_start() -> usize {
 /// # Safety
 /// The arguments must be what the call expects.
 #[inline(always)]
-pub(crate) unsafe fn system_call(number: u32, first: usize, second: usize) -> i32 {
+pub(crate) unsafe fn system_call(number: u32, [first, second, third]: [usize; 3]) -> isize {
     let result: usize;
     // SAFETY: the kernel changes only x0, and the caller answers for the call itself.
     unsafe {
-        asm!("svc #0", in("x8") number as usize, inlateout("x0") first => result, in("x1") second, options(nostack));
+        asm!(
+            "svc #0",
+            in("x8") number as usize, inlateout("x0") first => result, in("x1") second, in("x2") third,
+            options(nostack),
+        );
     }
-    result as i32
+    result as isize
 }
 
 pub(crate) fn trap() -> ! {

@@ -25,7 +25,7 @@ pub(crate) fn info() -> &'static Info {
 pub(crate) unsafe extern "C" fn clock_gettime(id: i32, time: *mut linux::timespec) -> i32 {
     let Some(clock) = Clock::from_id(id) else {
         // SAFETY: the call writes only `time`.
-        return unsafe { arch::system_call(linux::__NR_clock_gettime, id as usize, time as usize) };
+        return unsafe { arch::system_call(linux::__NR_clock_gettime, [id as usize, time as usize, 0]) } as i32;
     };
     let (tv_sec, nanoseconds) = clock.read(info());
     // SAFETY: the caller's promise.
@@ -36,7 +36,7 @@ pub(crate) unsafe extern "C" fn clock_gettime(id: i32, time: *mut linux::timespe
 pub(crate) unsafe extern "C" fn clock_getres(id: i32, resolution: *mut linux::timespec) -> i32 {
     if Clock::from_id(id).is_none() {
         // SAFETY: the call writes only `resolution`.
-        return unsafe { arch::system_call(linux::__NR_clock_getres, id as usize, resolution as usize) };
+        return unsafe { arch::system_call(linux::__NR_clock_getres, [id as usize, resolution as usize, 0]) } as i32;
     }
     if !resolution.is_null() {
         // SAFETY: the caller's promise.
@@ -48,11 +48,32 @@ pub(crate) unsafe extern "C" fn clock_getres(id: i32, resolution: *mut linux::ti
 pub(crate) unsafe extern "C" fn gettimeofday(time: *mut linux::timeval, zone: *mut linux::timezone) -> i32 {
     if time.is_null() || !zone.is_null() {
         // SAFETY: the call writes only `time` and `zone`.
-        return unsafe { arch::system_call(linux::__NR_gettimeofday, time as usize, zone as usize) };
+        return unsafe { arch::system_call(linux::__NR_gettimeofday, [time as usize, zone as usize, 0]) } as i32;
     }
     let (tv_sec, nanoseconds) = Clock::Wall.read(info());
     // SAFETY: the caller's promise.
     unsafe { time.write(linux::timeval { tv_sec, tv_usec: (nanoseconds / 1000).into() }) };
+    0
+}
+
+/// The generator stays in the kernel, so the state that a caller keeps for it is not used.
+pub(crate) unsafe extern "C" fn getrandom(
+    buffer: usize,
+    length: usize,
+    flags: u32,
+    state: *mut [u32; 16],
+    size: usize,
+) -> isize {
+    const STATE_SIZE: u32 = 16;
+    if size != usize::MAX || buffer != 0 || length != 0 || flags != 0 {
+        // SAFETY: the call writes only the buffer.
+        return unsafe { arch::system_call(linux::__NR_getrandom, [buffer, length, flags as usize]) };
+    }
+    let mut answer = [0; 16];
+    (answer[0], answer[1]) = (STATE_SIZE, linux::PROT_READ | linux::PROT_WRITE);
+    answer[2] = linux::MAP_PRIVATE | linux::MAP_ANONYMOUS;
+    // SAFETY: with these arguments the caller asks how to allocate a state, and passes a place for the answer.
+    unsafe { state.write(answer) };
     0
 }
 

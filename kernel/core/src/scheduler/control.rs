@@ -21,6 +21,8 @@ pub struct Usage {
     pub voluntary_switches: u64,
     /// Times that it was preempted.
     pub involuntary_switches: u64,
+    /// Page faults of its program.
+    pub faults: u64,
 }
 
 /// The total time is exact. Ticks sample how it divides, so that no system call pays for reading the clock.
@@ -56,7 +58,7 @@ impl Account {
         let system_time = share.clamp(system, runtime - user);
         self.reported.set((runtime - system_time, system_time));
         let [involuntary_switches, voluntary_switches] = self.switches.each_ref().map(Cell::get);
-        Usage { user_time: runtime - system_time, system_time, voluntary_switches, involuntary_switches }
+        Usage { user_time: runtime - system_time, system_time, voluntary_switches, involuntary_switches, faults: 0 }
     }
 }
 
@@ -126,7 +128,7 @@ impl Thread {
     pub fn usage(&self) -> Usage {
         self.with_queue(|_, queue| {
             queue.charge(clock::now());
-            self.schedule.account.usage(self.schedule.entity.runtime.get())
+            Usage { faults: self.faults.get(), ..self.schedule.account.usage(self.schedule.entity.runtime.get()) }
         })
     }
 
@@ -211,6 +213,16 @@ impl Thread {
         }
         Ok(())
     }
+}
+
+/// The nanoseconds that a CPU has spent in programs, elsewhere, and idle. None of them ever falls.
+pub fn cpu_times(cpu: usize) -> [u64; 3] {
+    let Some(cpu) = cpu::all().get(cpu) else { return [0; 3] };
+    let _masked = Masked::new();
+    let mut queue = cpu.scheduler.queue.lock();
+    queue.charge(clock::now());
+    let busy = queue.account.usage(queue.since - queue.idle_time);
+    [busy.user_time, busy.system_time, queue.idle_time]
 }
 
 /// Lets another thread run, if one of the same priority waits.

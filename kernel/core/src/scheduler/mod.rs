@@ -12,7 +12,7 @@ mod timer;
 
 pub use barrier::barrier;
 pub(crate) use barrier::pass_barrier;
-pub use control::{Usage, yield_now};
+pub use control::{Usage, cpu_times, yield_now};
 pub(crate) use control::{drop_inherited_priority, lend_priority};
 pub use queue::{Policy, Quota, ROUND_ROBIN_TURN};
 pub(crate) use timer::Timer;
@@ -88,6 +88,8 @@ struct Queue {
     /// When the running thread was last charged.
     since: u64,
     idle_time: u64,
+    /// How the rest of its time divides.
+    account: control::Account,
     /// Whether the CPU has been told to look at its queue.
     kicked: bool,
     /// The thread that ran before, if it has ended or must move.
@@ -147,8 +149,15 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     pub(crate) const fn new() -> Self {
-        let queue =
-            Queue { waiting: RunQueue::new(), running: None, since: 0, idle_time: 0, kicked: false, departed: None };
+        let queue = Queue {
+            waiting: RunQueue::new(),
+            running: None,
+            since: 0,
+            idle_time: 0,
+            account: control::Account::new(),
+            kicked: false,
+            departed: None,
+        };
         Self {
             queue: BareLock::new(queue),
             timers: Timers::new(),
@@ -361,6 +370,7 @@ pub(crate) fn timer_expired(cpu: &'static Cpu, from_program: bool) {
         scheduler.next_tick.set(tick_after(now));
         let mut queue = scheduler.queue.lock();
         thread.schedule.account.sample(from_program);
+        queue.account.sample(from_program);
         thread.recall();
         queue.kicked = true;
         balance::share_load(cpu, queue);

@@ -2,14 +2,14 @@
 
 mod stack;
 
-pub use crate::scheduler::{Policy, Quota, ROUND_ROBIN_TURN, TICK, Usage, barrier, yield_now};
+pub use crate::scheduler::{Policy, Quota, ROUND_ROBIN_TURN, TICK, Usage, barrier, cpu_times, yield_now};
 pub(crate) use stack::KernelStack;
 
 use crate::cpu::{self, Cpu};
 use crate::domain::{self, Domain, Stack};
 use crate::memory::AddressSpace;
 use crate::scheduler::{self, Schedule};
-use crate::sync::SpinLock;
+use crate::sync::{Counter, SpinLock};
 use alloc::boxed::Box;
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
@@ -44,7 +44,10 @@ pub struct Thread {
     pub(crate) user_space: Cell<*const AddressSpace>,
     /// The address, length and direction of the lease copy that last met an absent page of its program.
     pub(crate) lease_fault: Cell<(usize, usize, bool)>,
+    pub(crate) faults: Counter,
     pub(crate) thread_pointer: Cell<usize>,
+    /// It is loaded whenever the thread runs, and is zero for nearly all.
+    pub(crate) second_pointer: Cell<usize>,
     /// Whether it has an FPU state at all.
     pub(crate) runs_program: Cell<bool>,
     stack_pointer: Cell<usize>,
@@ -86,7 +89,9 @@ impl Thread {
             loaded_space: Cell::new(null()),
             user_space: Cell::new(null()),
             lease_fault: Cell::new((0, 0, false)),
+            faults: Counter::new(),
             thread_pointer: Cell::new(0),
+            second_pointer: Cell::new(0),
             runs_program: Cell::new(false),
             stack_pointer: Cell::new(0),
             stack: None,
@@ -132,7 +137,7 @@ impl Thread {
         drop(unsafe { Arc::from_raw(thread) });
     }
 
-    /// Gives a thread that has not started the running one's FPU state, and its thread pointer unless one is given.
+    /// Gives a thread that has not started the running one's state, but for its thread pointer if one is given.
     pub fn inherit_user_state(&self, thread_pointer: Option<usize>) {
         let thread_pointer = thread_pointer.map_or_else(crate::user::thread_pointer, context::loadable);
         self.before_start(|| {
@@ -143,6 +148,7 @@ impl Thread {
             };
             crate::user::save_fpu(state);
             self.thread_pointer.set(thread_pointer);
+            self.second_pointer.set(crate::user::second_pointer());
             self.runs_program.set(true);
             self.user_state_live.set(true);
         });
@@ -151,7 +157,7 @@ impl Thread {
     /// Ends the thread's interruptible waits, and brings it back from its program, until it clears the flag.
     pub fn interrupt(&self) {
         self.attention.fetch_or(INTERRUPTED, Ordering::SeqCst);
-        if !core::ptr::eq(self, current()) {
+        if !self.is_current() {
             self.prod();
         }
     }
@@ -186,6 +192,16 @@ impl Thread {
     #[inline(always)]
     pub(crate) fn needs_attention(&self) -> bool {
         self.attention.load(Ordering::Acquire) != 0
+    }
+
+    /// Whether it is the running thread.
+    pub fn is_current(&self) -> bool {
+        core::ptr::eq(self, current())
+    }
+
+    /// The number of the CPU where it runs, is queued, or last ran.
+    pub fn last_cpu(&self) -> usize {
+        self.home().index
     }
 
     /// The CPU of the running thread.
@@ -265,6 +281,9 @@ impl Thread {
             } else if used {
                 context::set_fpu_enabled(false);
                 context::hide_thread_pointer();
+            }
+            if self.second_pointer.get() != next.second_pointer.get() {
+                context::set_second_pointer(next.second_pointer.get());
             }
             if self.loaded_space.get() != next.loaded_space.get() {
                 AddressSpace::activate(next.loaded_space.get(), cpu);

@@ -91,6 +91,13 @@ pub fn set_thread_pointer(pointer: usize) {
     unsafe { write_register!("tpidr_el0", pointer) };
 }
 
+/// Sets the thread pointer that user mode can only read.
+#[cold]
+pub fn set_second_pointer(pointer: usize) {
+    // SAFETY: the kernel does not use the register.
+    unsafe { write_register!("tpidrro_el0", pointer) };
+}
+
 /// Hides the thread pointer from a domain.
 #[inline(always)]
 pub fn hide_thread_pointer() {

@@ -21,6 +21,7 @@ mod boot;
 pub mod context;
 pub mod cpu;
 mod device_tree;
+mod features;
 pub mod gate;
 pub mod interrupt;
 pub mod paging;

@@ -68,7 +68,8 @@ pub(super) fn decode(syndrome: u64) -> Trap {
     Trap::Exception(match (syndrome >> 26 & 0x3f, syndrome & 0x3f) {
         (0x20 | 0x21, ..16) => return memory(Access::EXECUTE),
         (0x24 | 0x25, ..16) | (0x34 | 0x35, _) => return memory(data),
-        (0x24 | 0x25, 0x21) | (0x22 | 0x26, _) => Exception::Alignment,
+        (0x24 | 0x25, 0x21) | (0x22, _) => Exception::Alignment(Some(fault_address())),
+        (0x26, _) => Exception::Alignment(None),
         (0x20 | 0x21 | 0x24 | 0x25, _) => Exception::Protection,
         (0x2c, _) => Exception::FloatingPoint,
         (0x32 | 0x33, _) => Exception::SingleStep,

@@ -4,6 +4,8 @@ use super::traps;
 use crate::trap::Trap;
 use core::arch::asm;
 
+pub use super::features::{hardware_capabilities, identification, processor_identity};
+
 /// The registers of a program, laid out as a trap pushes them.
 #[derive(Clone, Debug)]
 #[repr(C, align(16))]
@@ -17,7 +19,8 @@ pub struct Registers {
     /// The processor state, of which a program owns the condition flags.
     pub pstate: u64,
     pub(super) kernel_stack: usize,
-    syndrome: u64,
+    /// The syndrome of the last trap.
+    pub syndrome: u64,
 }
 
 // SAFETY: `traps.S` defines it, and only assembly calls it.
@@ -48,7 +51,13 @@ impl Registers {
             );
         }
         self.syndrome = syndrome;
-        syndrome >> 26 == 0x15
+        self.is_in_call()
+    }
+
+    /// Whether the program last stopped for a system call.
+    #[inline(always)]
+    pub fn is_in_call(&self) -> bool {
+        self.syndrome >> 26 == 0x15
     }
 
     /// Why [`run`](Self::run) returned, if not for a system call. Interrupts must have stayed masked since.
@@ -56,14 +65,4 @@ impl Registers {
     pub fn trap(&self) -> Trap {
         traps::decode(self.syndrome)
     }
-}
-
-/// What the CPU offers to programs, in the two words that ELF's auxiliary vector has for it.
-pub fn hardware_capabilities() -> [u64; 2] {
-    const FLOATING_POINT_AND_VECTORS: u64 = 0b11;
-    /// A field of `ID_AA64ISAR0_EL1`, the least value that it needs, and the bit: AES, PMULL, SHA-1, SHA-2, CRC32, LSE.
-    const FEATURES: [(u32, u64, u32); 6] = [(4, 1, 3), (4, 2, 4), (8, 1, 5), (12, 1, 6), (16, 1, 7), (20, 2, 8)];
-    let fields = read_register!("id_aa64isar0_el1");
-    let present = FEATURES.iter().filter(|&&(shift, least, _)| fields >> shift & 0xf >= least);
-    [present.fold(FLOATING_POINT_AND_VECTORS, |bits, &(_, _, bit)| bits | 1 << bit), 0]
 }

@@ -21,7 +21,7 @@
     rdmsr
     orl $(1 << 8 | 1 << 11), %eax           // long mode, no-execute
     wrmsr
-    movl $0x80010033, %eax                  // paging, write protection, native FPU errors; caches on
+    movl $0x80050033, %eax                  // paging, alignment checks, write protection, FPU errors; caches on
     movl %eax, %cr0
 .endm
 

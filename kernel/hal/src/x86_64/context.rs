@@ -6,6 +6,8 @@ use x86_64::registers::model_specific::Msr;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 const FS_BASE: u32 = 0xc000_0100;
+/// The base of `gs` that the outer rings have, while the core has its own.
+const OUTER_GS_BASE: u32 = 0xc000_0102;
 /// x87, SSE and AVX.
 const COMPONENTS: u32 = 0b111;
 
@@ -108,6 +110,13 @@ pub fn loadable(pointer: usize) -> usize {
 pub fn set_thread_pointer(pointer: usize) {
     // SAFETY: the kernel does not use `fs`.
     unsafe { Msr::new(FS_BASE).write(pointer as u64) };
+}
+
+/// Sets the base of `gs` in user mode, to a [`loadable`] value.
+#[cold]
+pub fn set_second_pointer(pointer: usize) {
+    // SAFETY: the core swaps it out on every entry.
+    unsafe { Msr::new(OUTER_GS_BASE).write(pointer as u64) };
 }
 
 /// Hides the thread pointer from a domain. Without FSGSBASE none can read it, so there is nothing to do.

@@ -23,6 +23,10 @@ pub(super) const DOMAIN_DATA: u64 = 0x21;
 pub(super) const USER_DATA: u64 = 0x2b;
 pub(super) const USER_CODE: u64 = 0x33;
 const TASK_STATE: u16 = 0x38;
+/// The segment whose limit is the number of the CPU, where programs can read it with `lsl`.
+const CPU_NUMBER: usize = 0x7b;
+/// What `rdtscp` and `rdpid` give beside the counter.
+const COUNTER_TAG: u32 = 0xc000_0103;
 
 /// What only the core may touch.
 #[repr(C, align(4096))]
@@ -42,7 +46,7 @@ pub(super) struct Local {
 #[repr(C, align(4096))]
 pub(super) struct Public {
     pub task_state: TaskStateSegment,
-    descriptors: [u64; 9],
+    descriptors: [u64; 16],
     /// For `retfq`: the instruction, code segment, stack and stack segment.
     pub far_frame: [u64; 4],
     /// For `iretq`: the same, with the flags in the middle.
@@ -110,6 +114,7 @@ pub(super) unsafe fn start(index: usize) {
     const SMEP_AND_SMAP: u32 = 1 << 7 | 1 << 20;
     const XSAVE: u32 = 1 << 26;
     const PCID: u32 = 1 << 17;
+    const RDTSCP: u32 = 1 << 27;
     let (basic, extended) = (__cpuid(1).ecx, __cpuid_count(7, 0).ebx);
     assert!(extended & SMEP_AND_SMAP == SMEP_AND_SMAP && basic & XSAVE != 0, "the CPU lacks SMEP, SMAP or XSAVE");
     let mut features = Cr4Flags::PAGE_GLOBAL | Cr4Flags::OSFXSR | Cr4Flags::OSXMMEXCPT_ENABLE | Cr4Flags::OSXSAVE;
@@ -122,7 +127,7 @@ pub(super) unsafe fn start(index: usize) {
     unsafe {
         let local = &mut *LOCALS[index].pointer();
         (local.index, local.entry_offset) = (index, (index + 1) * PAGE_SIZE);
-        local.public.fill();
+        local.public.fill(index);
         asm!("mov cr3, {}", in(reg) kernel_root().frame().0, options(nostack));
         lgdt(&pointer_to(&raw const local.public.descriptors));
         lidt(&pointer_to(GATES.pointer()));
@@ -136,6 +141,9 @@ pub(super) unsafe fn start(index: usize) {
         SFMask::write(cleared | RFlags::NESTED_TASK);
         // A zero `SYSENTER_CS` makes `sysenter` fault.
         Msr::new(0x174).write(0);
+        if __cpuid(0x8000_0001).edx & RDTSCP != 0 {
+            Msr::new(COUNTER_TAG).write(index as u64);
+        }
         context::start_fpu();
         if pks::is_present() {
             pks::enable();
@@ -149,7 +157,7 @@ fn pointer_to<T>(table: *const T) -> DescriptorTablePointer {
 }
 
 impl Public {
-    fn fill(&mut self) {
+    fn fill(&mut self, index: usize) {
         self.task_state = TaskStateSegment::new();
         self.task_state.interrupt_stack_table[0] = VirtAddr::from_ptr(LAST_STACK.pointer().wrapping_add(1));
         let (base, limit) = (&raw const self.task_state as u64, size_of::<TaskStateSegment>() as u64 - 1);
@@ -157,7 +165,9 @@ impl Public {
         let code = |ring: u64| 0x00af_9b00_0000_ffff | ring << 45;
         let data = |ring: u64| 0x00cf_9300_0000_ffff | ring << 45;
         let task = limit | (base & 0xff_ffff) << 16 | 0x89 << 40 | (base >> 24 & 0xff) << 56;
-        self.descriptors = [0, code(0), data(0), code(1), data(1), data(3), code(3), task, base >> 32];
+        let segments = [0, code(0), data(0), code(1), data(1), data(3), code(3), task, base >> 32];
+        self.descriptors[..segments.len()].copy_from_slice(&segments);
+        self.descriptors[CPU_NUMBER / 8] = 0x0040_f500_0000_0000 | index as u64;
         self.far_frame = [0, DOMAIN_CODE, 0, DOMAIN_DATA];
         self.trap_frame = [0, DOMAIN_CODE, 0, 0, DOMAIN_DATA];
         self.frames = [&raw const self.far_frame as usize, &raw const self.trap_frame as usize];

@@ -78,7 +78,7 @@ pub(super) fn decode(vector: u64, error_code: u64) -> Trap {
         BREAKPOINT => Exception::Breakpoint,
         6 | 7 => Exception::IllegalInstruction,
         16 | 19 => Exception::FloatingPoint,
-        17 => Exception::Alignment,
+        17 => Exception::Alignment(None),
         _ => Exception::Protection,
     })
 }

@@ -75,6 +75,12 @@ impl Registers {
                 lateout("r12") _, lateout("r13") _, lateout("r14") _, lateout("r15") _, clobber_abi("C"),
             );
         }
+        self.is_in_call()
+    }
+
+    /// Whether the program last stopped for a system call.
+    #[inline(always)]
+    pub fn is_in_call(&self) -> bool {
         self.vector == traps::CALL
     }
 
@@ -88,4 +94,9 @@ impl Registers {
 /// What the CPU offers to programs, in the two words that ELF's auxiliary vector has for it.
 pub fn hardware_capabilities() -> [u64; 2] {
     [core::arch::x86_64::__cpuid(1).edx.into(), 0]
+}
+
+/// The CPU's family, model and revision.
+pub fn processor_identity() -> u64 {
+    core::arch::x86_64::__cpuid(1).eax.into()
 }

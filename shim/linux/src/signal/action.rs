@@ -3,7 +3,8 @@
 use super::{SIGNAL_COUNT, SignalSet};
 use alloc::boxed::Box;
 use linux_raw_sys::general::*;
-use tessera_sdk::fallible::try_to_vec;
+use tessera_core::sync::SpinLock;
+use tessera_sdk::fallible::{Arc, try_arc, try_to_vec};
 use tessera_sdk::{Error, Result};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -67,11 +68,6 @@ impl Action {
         self.handler == IGNORE
     }
 
-    /// Makes it `SIG_DFL`.
-    pub fn reset(&mut self) {
-        self.handler = DEFAULT;
-    }
-
     /// What the signal does. A `protected` process gets only the signals that it handles.
     #[inline(always)]
     pub fn effect(&self, signal: u32, protected: bool) -> Effect {
@@ -85,8 +81,22 @@ impl Action {
     }
 }
 
+type Table = [Action; SIGNAL_COUNT as usize];
+
 /// An action for every signal.
-pub struct Actions(Box<[Action; SIGNAL_COUNT as usize]>);
+pub struct Actions(Storage);
+
+enum Storage {
+    /// The lock of the process guards it.
+    Own(Box<Table>),
+    /// Other processes use it too. Nothing is taken under its lock.
+    Shared(Arc<SpinLock<Table>>),
+}
+
+#[inline(always)]
+fn index(signal: u32) -> usize {
+    (signal.wrapping_sub(1) % SIGNAL_COUNT) as usize
+}
 
 impl Actions {
     /// The defaults.
@@ -94,31 +104,88 @@ impl Actions {
         Self::from_slice(&const { [Action::DEFAULT; SIGNAL_COUNT as usize] })
     }
 
-    /// A copy.
-    pub fn copy(&self) -> Result<Self> {
-        Self::from_slice(&*self.0)
+    fn from_slice(actions: &[Action]) -> Result<Self> {
+        try_to_vec(actions)?.try_into().map(|table| Self(Storage::Own(table))).map_err(|_| Error::INVALID)
     }
 
-    fn from_slice(actions: &[Action]) -> Result<Self> {
-        try_to_vec(actions)?.try_into().map(Self).map_err(|_| Error::INVALID)
+    #[inline(always)]
+    fn read<T>(&self, look: impl FnOnce(&Table) -> T) -> T {
+        match &self.0 {
+            Storage::Own(table) => look(table),
+            Storage::Shared(table) => with_shared(table, |table| look(table)),
+        }
+    }
+
+    #[inline(always)]
+    fn change<T>(&mut self, change: impl FnOnce(&mut Table) -> T) -> T {
+        match &mut self.0 {
+            Storage::Own(table) => change(table),
+            Storage::Shared(table) => with_shared(table, change),
+        }
+    }
+
+    /// A copy.
+    pub fn copy(&self) -> Result<Self> {
+        self.read(|table| Self::from_slice(table))
+    }
+
+    /// The same table, for another process.
+    pub fn share(&mut self) -> Result<Self> {
+        let shared = match &self.0 {
+            Storage::Own(table) => try_arc(SpinLock::new(**table))?,
+            Storage::Shared(table) => table.clone(),
+        };
+        self.0 = Storage::Shared(shared.clone());
+        Ok(Self(Storage::Shared(shared)))
+    }
+
+    /// Whether another process uses the same table.
+    pub fn is_shared(&self) -> bool {
+        matches!(&self.0, Storage::Shared(table) if !table.is_unique())
+    }
+
+    /// Takes a copy in its place, if so.
+    pub fn unshare(&mut self) -> Result<()> {
+        if self.is_shared() {
+            *self = self.copy()?;
+        }
+        Ok(())
+    }
+
+    /// A number that is the same only for those who share a table.
+    pub fn identity(&self) -> usize {
+        self.read(|table| table.as_ptr().addr())
     }
 
     /// The action for a valid signal.
     #[inline(always)]
-    pub fn of(&mut self, signal: u32) -> &mut Action {
-        &mut self.0[(signal.wrapping_sub(1) % SIGNAL_COUNT) as usize]
+    pub fn get(&self, signal: u32) -> Action {
+        self.read(|table| table[index(signal)])
+    }
+
+    /// Sets it, and returns the old one.
+    #[inline(always)]
+    pub fn replace(&mut self, signal: u32, action: Action) -> Action {
+        self.change(|table| core::mem::replace(&mut table[index(signal)], action))
+    }
+
+    /// Makes it `SIG_DFL`.
+    pub fn reset(&mut self, signal: u32) {
+        self.change(|table| table[index(signal)].handler = DEFAULT);
     }
 
     /// Keeps only which signals are ignored, as `exec` does.
     pub fn drop_handlers(&mut self) {
-        for action in self.0.iter_mut() {
-            *action = Action { handler: if action.is_ignore() { IGNORE } else { DEFAULT }, ..Action::DEFAULT };
-        }
+        self.change(|table| {
+            for action in table {
+                *action = Action { handler: if action.is_ignore() { IGNORE } else { DEFAULT }, ..Action::DEFAULT };
+            }
+        });
     }
 
     /// Whether children vanish when they end, without being waited for.
-    pub fn forgoes_zombies(&mut self) -> bool {
-        let action = self.of(SIGCHLD);
+    pub fn forgoes_zombies(&self) -> bool {
+        let action = self.get(SIGCHLD);
         action.is_ignore() || action.has(SA_NOCLDWAIT)
     }
 
@@ -133,8 +200,14 @@ impl Actions {
     }
 
     fn matching(&self, test: impl Fn(&Action) -> bool) -> SignalSet {
-        SignalSet(self.0.iter().rev().fold(0, |set, action| set << 1 | u64::from(test(action))))
+        SignalSet(self.read(|table| table.iter().rev().fold(0, |set, action| set << 1 | u64::from(test(action)))))
     }
+}
+
+#[cold]
+#[inline(never)]
+fn with_shared<T>(table: &SpinLock<Table>, act: impl FnOnce(&mut Table) -> T) -> T {
+    act(&mut table.lock())
 }
 
 #[cfg(test)]
@@ -151,7 +224,8 @@ mod tests {
     #[test]
     fn exec_keeps_only_what_is_ignored() {
         let mut actions = Actions::new().unwrap();
-        (actions.of(SIGHUP).handler, actions.of(64).handler) = (IGNORE, 0x1000);
+        actions.replace(SIGHUP, Action { handler: IGNORE, ..Action::DEFAULT });
+        actions.replace(64, Action { handler: 0x1000, ..Action::DEFAULT });
         assert_eq!((actions.ignored(), actions.caught()), (SignalSet::only(SIGHUP), SignalSet::only(64)));
         actions.drop_handlers();
         assert_eq!((actions.ignored(), actions.caught()), (SignalSet::only(SIGHUP), SignalSet::EMPTY));

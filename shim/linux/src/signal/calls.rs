@@ -8,7 +8,7 @@ use crate::user::UserPtr;
 use crate::{RESTART_UNLESS_HANDLED, Task, arch};
 use linux_raw_sys::general::*;
 use tessera_api::Pid;
-use tessera_api::errno::{EAGAIN, EINTR, EINVAL, EPERM, ESRCH};
+use tessera_api::errno::{E2BIG, EAGAIN, EINTR, EINVAL, EPERM, ESRCH};
 use tessera_sdk::time::FOREVER;
 use tessera_sdk::{Error, Result};
 use zerocopy::{Immutable, IntoBytes};
@@ -49,12 +49,12 @@ fn set_action(task: &mut Task, signal: u32, new: UserPtr<Action>, old: UserPtr<A
         return Err(EINVAL);
     }
     let mut state = task.process.state.lock();
-    let previous = *state.actions.of(signal);
-    if let Some(new) = new {
-        *state.actions.of(signal) = new.cleaned();
-        if new.effect(signal, false) == Effect::Nothing {
-            state.discard(SignalSet::only(signal));
-        }
+    let previous = match new {
+        Some(new) => state.actions.replace(signal, new.cleaned()),
+        None => state.actions.get(signal),
+    };
+    if new.is_some_and(|new| new.effect(signal, false) == Effect::Nothing) {
+        state.discard(SignalSet::only(signal));
     }
     drop(state);
     old.write_optional(task, &previous)
@@ -163,10 +163,24 @@ fn send_to_thread(task: &Task, pid: Option<i32>, tid: i32, info: &Info) -> Resul
     }
 }
 
+impl Task {
+    /// Copies in a `siginfo_t` that a program wants to send.
+    pub fn read_signal(&self, from: UserPtr<Info>) -> Result<Info> {
+        self.read_signal_as(from, None)
+    }
+
+    /// Only an [`Info`] is kept, so one of an unknown kind must have nothing beyond that.
+    fn read_signal_as(&self, from: UserPtr<Info>, signal: Option<u32>) -> Result<Info> {
+        let given = from.read(self)?;
+        let info = given.passed_off_as(signal.unwrap_or(given.signal));
+        let beyond = UserPtr::<[u8; Info::PADDING]>::new(from.add(1).address());
+        if info.is_of_known_kind() || beyond.read(self)? == [0; Info::PADDING] { Ok(info) } else { Err(E2BIG) }
+    }
+}
+
 /// Reads what a program wants to queue. Only to itself may it pose as the system, or as a caller of `kill`.
 fn read_queued(task: &Task, from: UserPtr<Info>, signal: u32, target: i32) -> Result<Info> {
-    let mut info = from.read(task)?;
-    info.signal = signal;
+    let info = task.read_signal_as(from, Some(signal))?;
     if (info.code >= 0 || info.code == SI_TKILL) && target as u32 != task.tid.0 { Err(EPERM) } else { Ok(info) }
 }
 

@@ -3,7 +3,7 @@
 use super::action::Effect;
 use super::{Action, Info, SignalSet, SignalStack};
 use crate::Task;
-use crate::arch::{self, Frame};
+use crate::arch::{self, Frame, LastFault};
 use crate::dispatch::Interruption;
 use crate::process::FIRST_PROCESS;
 use alloc::boxed::Box;
@@ -11,9 +11,8 @@ use core::ops::ControlFlow::{self, Break, Continue};
 use core::ops::Range;
 use linux_raw_sys::general::*;
 use tessera_api::errno::EINTR;
-use tessera_core::user::Fault;
+use tessera_sdk::Result;
 use tessera_sdk::fallible::try_box;
-use tessera_sdk::{Error, Result, log};
 use zerocopy::FromZeros;
 
 /// The part of a thread's signal state that no other thread needs.
@@ -21,6 +20,8 @@ use zerocopy::FromZeros;
 pub struct Private {
     /// Its alternate stack.
     pub(super) stack: SignalStack,
+    /// What frames say of the last fault.
+    pub(super) last_fault: LastFault,
     /// The mask to go back to, while a call waits under another.
     saved_mask: Option<SignalSet>,
     /// Where frames are put together, so that none has to be cleared first.
@@ -68,16 +69,10 @@ pub struct Delivery<'a> {
     pub mask: SignalSet,
     /// The alternate stack that its return restores.
     pub stack: SignalStack,
+    /// The last fault that the thread had a signal for.
+    pub last_fault: LastFault,
     /// The frame goes at the top of this.
     pub room: Range<usize>,
-}
-
-impl Delivery<'_> {
-    /// The address of the fault that the signal reports, or zero.
-    #[inline(always)]
-    pub fn fault_address(&self) -> u64 {
-        if matches!(self.info.signal, SIGSEGV | SIGBUS) && self.info.code > 0 { self.info.fields[0] } else { 0 }
-    }
 }
 
 impl Task {
@@ -100,7 +95,7 @@ impl Task {
             }
             let blocked = state.member(self.slot).blocked;
             let Some(info) = state.take(self.slot, !blocked) else { break };
-            let (signal, action) = (info.signal, *state.actions.of(info.signal));
+            let (signal, action) = (info.signal, state.actions.get(info.signal));
             match action.effect(signal, self.pid() == FIRST_PROCESS) {
                 Effect::Nothing => {}
                 Effect::Kill => self.process.doom(&mut state, signal, Some(self.slot)),
@@ -111,7 +106,7 @@ impl Task {
                 }
                 Effect::Handle => {
                     if action.has(SA_RESETHAND) {
-                        state.actions.of(signal).reset();
+                        state.actions.reset(signal);
                     }
                     let itself = if action.has(SA_NODEFER) { SignalSet::EMPTY } else { SignalSet::only(signal) };
                     let more = state.set_blocked(self.slot, blocked | action.mask | itself);
@@ -152,7 +147,8 @@ impl Task {
         let free = arch::stack_pointer(&self.registers).wrapping_sub(arch::RED_ZONE);
         let restorer = if action.has(SA_RESTORER) { action.restorer } else { self.signals.default_restorer };
         let room = stack.room(free, action.has(SA_ONSTACK));
-        let delivery = Delivery { info, handler: action.handler, restorer, mask, stack, room };
+        let last_fault = self.signals.last_fault;
+        let delivery = Delivery { info, handler: action.handler, restorer, mask, stack, last_fault, room };
         self.signals.frame()?.push(&mut self.registers, &self.tables, &delivery)?;
         self.signals.stack.enter_handler();
         Ok(())
@@ -176,48 +172,6 @@ impl Task {
             Err(_) => self.force(&Info::at(SIGSEGV, SI_KERNEL, 0)),
         }
         Ok(arch::result(&self.registers))
-    }
-
-    /// Turns a fault into its signal, and acts on that.
-    #[cold]
-    pub fn fault(&mut self, fault: Fault) -> ControlFlow<()> {
-        let here = arch::program_counter(&self.registers);
-        self.force(&match fault {
-            Fault::Memory { address, error, .. } => match error {
-                Error::UNMAPPED => Info::at(SIGSEGV, SEGV_MAPERR, address as u64),
-                Error::PROTECTED => Info::at(SIGSEGV, SEGV_ACCERR, address as u64),
-                Error::NO_MEMORY => {
-                    log::warn!("out of memory: killed process {}", self.pid().0);
-                    Info::at(SIGKILL, SI_KERNEL, 0)
-                }
-                _ => Info::at(SIGBUS, BUS_ADRERR, address as u64),
-            },
-            Fault::IllegalInstruction => Info::at(SIGILL, arch::ILLEGAL_INSTRUCTION_CODE, here),
-            Fault::Breakpoint => arch::breakpoint(here),
-            Fault::SingleStep => Info::at(SIGTRAP, TRAP_TRACE, here),
-            Fault::Division => Info::at(SIGFPE, FPE_INTDIV, here),
-            Fault::FloatingPoint => Info::at(SIGFPE, FPE_FLTUNK, here),
-            Fault::Alignment => Info::at(SIGBUS, BUS_ADRALN, here),
-            Fault::Protection => Info::at(SIGSEGV, SI_KERNEL, 0),
-        });
-        self.attend(None)
-    }
-
-    /// Sends this thread a signal that it cannot pass over: unless a handler takes it now, it kills the process.
-    #[cold]
-    pub fn force(&self, info: &Info) {
-        let signal = info.signal;
-        let mut state = self.process.state.lock();
-        let caught = state.actions.of(signal).effect(signal, false) == Effect::Handle;
-        let member = state.member(self.slot);
-        let handled = caught && !member.blocked.contains(signal) && member.pending.add(info, 0).is_ok();
-        drop(state);
-        if !handled {
-            let (pid, here, address) = (self.pid().0, arch::program_counter(&self.registers), info.fields[0]);
-            log::info!("process {pid} dies of signal {signal} at {here:#x}, address {address:#x}");
-            self.end_process(signal);
-        }
-        self.thread.interrupt();
     }
 
     /// Changes the mask, and returns the old one.

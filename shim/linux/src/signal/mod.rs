@@ -3,6 +3,7 @@
 mod action;
 mod calls;
 mod deliver;
+mod fault;
 mod listener;
 mod queue;
 mod send;

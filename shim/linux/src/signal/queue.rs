@@ -2,7 +2,7 @@
 
 use super::SignalSet;
 use alloc::vec::Vec;
-use linux_raw_sys::general::{SI_USER, SIGRTMIN};
+use linux_raw_sys::general::*;
 use tessera_api::errno::EAGAIN;
 use tessera_api::{Pid, SignalInfo};
 use tessera_sdk::Result;
@@ -32,6 +32,26 @@ impl Info {
     #[inline(always)]
     pub fn at(signal: u32, code: u32, address: u64) -> Self {
         Self { signal, error: 0, code: code as i32, padding: 0, fields: [address, 0, 0, 0] }
+    }
+
+    /// What a program has written, as a signal to send.
+    pub(super) fn passed_off_as(self, signal: u32) -> Self {
+        Self { signal, padding: 0, ..self }
+    }
+
+    /// Whether Linux knows which fields a signal with this code has.
+    pub(super) fn is_of_known_kind(&self) -> bool {
+        let last_code = match self.signal {
+            SIGILL => NSIGILL,
+            SIGFPE => NSIGFPE,
+            SIGSEGV => NSIGSEGV,
+            SIGBUS => NSIGBUS,
+            SIGTRAP => NSIGTRAP,
+            SIGCHLD => NSIGCHLD,
+            SIGSYS => NSIGSYS,
+            _ => NSIGPOLL,
+        };
+        (SI_DETHREAD..=last_code as i32).contains(&self.code) || [SI_KERNEL as i32, SI_ASYNCNL].contains(&self.code)
     }
 
     /// The same signal as a service describes it.
@@ -111,7 +131,6 @@ impl Queue {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use linux_raw_sys::general::{SI_QUEUE, SIGINT, SIGUSR1};
 
     fn queued(signal: u32, value: u64) -> Info {
         SignalInfo { signal, code: SI_QUEUE, process: Pid(7), user: 8, value }.into()

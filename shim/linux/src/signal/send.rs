@@ -48,7 +48,7 @@ impl Process {
         if signal == SIGCHLD && state.declines_news_of_child(info.code) {
             return Ok(());
         }
-        let effect = state.actions.of(signal).effect(signal, self.pid == FIRST_PROCESS);
+        let effect = state.actions.get(signal).effect(signal, self.pid == FIRST_PROCESS);
         let accepts = |&(slot, member): &(u32, &Member)| member.accepted().contains(signal) && !state.dooms(slot);
         let recipient = match target {
             Some(slot) => state.members.get(slot).map(|member| (slot, member)).filter(accepts),
@@ -89,8 +89,8 @@ impl Process {
 }
 
 impl State {
-    fn declines_news_of_child(&mut self, code: i32) -> bool {
-        let action = self.actions.of(SIGCHLD);
+    fn declines_news_of_child(&self, code: i32) -> bool {
+        let action = self.actions.get(SIGCHLD);
         match code as u32 {
             CLD_STOPPED | CLD_CONTINUED => action.is_ignore() || action.has(SA_NOCLDSTOP),
             CLD_EXITED | CLD_KILLED => action.is_ignore(),
