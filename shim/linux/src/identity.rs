@@ -71,7 +71,20 @@ impl Task {
 
     fn assume(&mut self, credentials: Credentials) {
         self.credentials = credentials;
-        self.process.state.lock().member(self.slot).user = credentials.user.real;
+        let mut state = self.process.state.lock();
+        let member = state.member(self.slot);
+        (member.credentials, member.user) = (credentials, credentials.user.real);
+    }
+
+    /// Both of its process's limits on a resource.
+    pub fn own_limit(&self, resource: u32) -> Result<Limit> {
+        exchange_limit(self, self.pid(), resource, None)
+    }
+
+    /// Sets the soft one, to at most the hard one.
+    pub fn set_own_soft_limit(&self, resource: u32, soft: u64) -> Result<()> {
+        let hard = self.own_limit(resource)?.hard;
+        exchange_limit(self, self.pid(), resource, Some([soft.min(hard), hard])).map(drop)
     }
 }
 

@@ -1,13 +1,12 @@
 //! The shim as a service: what it needs, and what all threads share.
 
 use crate::dispatch::Table;
-use crate::files;
 use crate::ipc::Ipc;
 use crate::process::Registry;
 use crate::sockets::Network;
 use crate::time::Timers;
 use crate::trace::{self, Reported};
-use core::sync::atomic::AtomicU32;
+use crate::{files, futex, signal};
 use tessera_api::errno::{ENOEXEC, ESRCH};
 use tessera_api::{Files, Identity, Memory, MessageQueues, Pid, Processes, Sockets, Stream, SystemV, Terminals};
 use tessera_core::sync::SpinLock;
@@ -60,8 +59,8 @@ pub struct Shim {
     pub(crate) identities: &'static Token,
     pub(crate) registry: Registry,
     pub(crate) timers: Timers,
-    /// Counts the times that the date was set, and is woken each time.
-    pub(crate) date_changes: AtomicU32,
+    pub(crate) futexes: futex::Locks,
+    pub(crate) queued_signals: signal::Accounts,
     /// Where in the vDSO the code is that returns from a signal handler.
     pub(crate) signal_return: u64,
     /// The system calls, or a table that traces them.
@@ -92,7 +91,8 @@ impl Service for Shim {
             identities: Token::from_handle(processes.identities()?.handle())?,
             registry: Registry::new(),
             timers: Timers::default(),
-            date_changes: AtomicU32::new(0),
+            futexes: futex::Locks::default(),
+            queued_signals: signal::Accounts::default(),
             signal_return: entry,
             calls: trace::table(&system::boot_arguments()?),
             unknown_calls: Reported::default(),

@@ -20,7 +20,6 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_sysinfo => summary,
     __NR_getrandom => random,
     __NR_reboot => reboot,
-    __NR_membarrier => barrier,
 };
 
 const LONGEST_NAME: usize = __NEW_UTS_LEN as usize;
@@ -116,9 +115,4 @@ fn reboot(task: &mut Task, magic: u32, second_magic: u32, command: u32) -> Resul
         LINUX_REBOOT_CMD_CAD_OFF => Ok(()),
         _ => Err(EINVAL),
     }
-}
-
-/// Answers the query, command zero, with the set of commands that there are: none.
-fn barrier(_: &mut Task, command: u32, flags: u32) -> Result<u32> {
-    if command == 0 && flags == 0 { Ok(0) } else { Err(EINVAL) }
 }

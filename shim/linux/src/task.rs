@@ -3,7 +3,7 @@
 use crate::dispatch::{self, Argument, Handler, Interruption, RESUME_UNLESS_HANDLED, Table};
 use crate::files::Files;
 use crate::process::{Departure, Process};
-use crate::{Shim, arch, signal, trace};
+use crate::{Shim, arch, scheduling, signal, trace};
 use core::ops::ControlFlow::{self, Break, Continue};
 use core::sync::atomic::Ordering::Relaxed;
 use tessera_api::errno::{EINTR, EPERM};
@@ -42,6 +42,8 @@ pub struct Task {
     pub tables: Arc<AddressSpace>,
     /// The part of its signal state that no other thread needs.
     pub signals: signal::Private,
+    /// The same for its scheduling.
+    pub scheduling: scheduling::Private,
     /// What `restart_syscall` would do, and until when.
     pub resume: Option<(Resume, u64)>,
     /// What to do when it leaves its address space.

@@ -3,7 +3,7 @@
 use super::strings::{FIRST_ARGUMENT, NAME, Strings};
 use super::{script, stack};
 use crate::process::Space;
-use crate::{Shim, Task, arch, signal};
+use crate::{Shim, Task, arch, futex, scheduling, signal};
 use core::mem::ManuallyDrop;
 use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::auxvec::*;
@@ -109,6 +109,8 @@ impl Image {
         let name = strings.get(NAME).rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         task.credentials = shim.processes.exec(pid, task.credential(), executable, name)?;
         task.depart();
+        task.scheduling = scheduling::Private::default();
+        task.process.timers.on_exec(&task.process);
         if task.tid != pid {
             shim.processes.end_thread(core::mem::replace(&mut task.tid, pid))?;
         }
@@ -118,7 +120,8 @@ impl Image {
         let mut state = task.process.state.lock();
         let old_space = state.space.replace(space);
         state.actions.drop_handlers();
-        state.member(task.slot).tid = pid;
+        let member = state.member(task.slot);
+        (member.tid, member.credentials, member.futexes) = (pid, task.credentials, futex::Holder::default());
         drop(state);
         let faults = old_space.map_or(0, Space::release);
         task.files.on_exec()?;
@@ -136,13 +139,13 @@ impl Image {
         task.signals = signal::Private::new(program.vdso + shim.signal_return);
         (task.resume, task.name) = (None, None);
         task.process.populates.store(false, Relaxed);
-        user::reset_fpu();
-        user::set_thread_pointer(0)
+        user::reset();
+        Ok(())
     }
 }
 
 /// The auxiliary vector, but for the entries that point into the stack.
-fn facts(program: &Program, Credentials { user, group, .. }: &Credentials) -> [(u32, u64); 17] {
+fn facts(program: &Program, Credentials { user, group, .. }: &Credentials) -> [(u32, u64); 19] {
     let [capabilities, more_capabilities] = user::hardware_capabilities();
     [
         (AT_SYSINFO_EHDR, program.vdso),
@@ -157,6 +160,8 @@ fn facts(program: &Program, Credentials { user, group, .. }: &Credentials) -> [(
         (AT_BASE, program.interpreter_base),
         (AT_FLAGS, 0),
         (AT_ENTRY, program.entry),
+        scheduling::FACTS[0],
+        scheduling::FACTS[1],
         (AT_UID, user.real.into()),
         (AT_EUID, user.effective.into()),
         (AT_GID, group.real.into()),

@@ -12,7 +12,7 @@ use crate::files::Files;
 use crate::process::{Departure, FIRST_PROCESS, Member, Process};
 use crate::signal::{self, Actions, Info};
 use crate::user::UserPtr;
-use crate::{Shim, Task};
+use crate::{Shim, Task, scheduling};
 use image::{Image, ProgramFile};
 use linux_raw_sys::general::*;
 use strings::{NAME, Strings};
@@ -127,6 +127,7 @@ fn start(shim: &'static Shim, path: &[u8]) -> Result<()> {
         space: image.space.id(),
         tables: image.space.tables.clone(),
         signals: signal::Private::default(),
+        scheduling: scheduling::Private::default(),
         resume: None,
         departure: Departure::default(),
         name: None,

@@ -5,10 +5,10 @@ use crate::dispatch::{Handler, RESTART_ALWAYS};
 use crate::files::Files;
 use crate::signal::SIGNAL_COUNT;
 use crate::user::UserPtr;
-use crate::{Task, arch};
+use crate::{Task, arch, scheduling};
 use alloc::boxed::Box;
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Acquire;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use linux_raw_sys::general::*;
 use tessera_api::Pid;
 use tessera_api::errno::{E2BIG, EINVAL, EPERM, ESRCH};
@@ -171,7 +171,9 @@ fn make_process(task: &Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
         actions.drop_handlers();
     }
     if !request.has(CLONE_VM) {
+        let barriers = space.barriers.load(Relaxed);
         space = Space::adopt(shim, shim.memory.fork(task.space)?, space.landmarks.clone())?;
+        space.barriers.store(barriers, Relaxed);
     }
     let birth = shim.registry.begin_birth();
     let pid = shim.processes.create(task.pid(), task.credential(), request.flags)?;
@@ -191,8 +193,10 @@ fn make_process(task: &Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
     make().inspect_err(|_| _ = shim.processes.abandon(pid))
 }
 
-fn inherit(child: Member, parent: &Member) -> Member {
-    Member { blocked: parent.blocked, nice: parent.nice, user: parent.user, ..child }
+fn inherit(mut child: Member, parent: &Member) -> Member {
+    (child.blocked, child.credentials, child.user) = (parent.blocked, parent.credentials, parent.user);
+    scheduling::inherit(&mut child, parent);
+    child
 }
 
 impl Parts<'_> {
@@ -212,6 +216,7 @@ impl Parts<'_> {
             thread: self.thread,
             tables: parent.tables.clone(),
             signals: parent.signals.for_child(!request.has(CLONE_VM) || request.has(CLONE_VFORK)),
+            scheduling: parent.scheduling.for_child(request.has(CLONE_VM)),
             resume: None,
             departure: Departure { clear_tid, vfork: self.vfork, ..Departure::default() },
             ..*parent

@@ -97,6 +97,7 @@ impl Process {
     fn bury(&self, shim: &Shim, Remains { status, mut usage, space }: Remains) {
         usage.faults += space.map_or(0, Space::release);
         shim.timers.cancel_all(self);
+        self.timers.on_exit();
         if self.pid == FIRST_PROCESS {
             match status & 0x7f {
                 0 => log::warn!("the first process exited with code {}: turning the machine off", status >> 8),
@@ -143,6 +144,7 @@ impl Task {
 
     /// Pays what [`Departure`] lists. Call it while the address space is still this thread's.
     pub fn depart(&mut self) {
+        futex::depart(self);
         let Departure { clear_tid, robust_list, vfork, .. } = core::mem::take(&mut self.departure);
         if !robust_list.is_null() {
             // The list is the program's own, so a bad one only ends the walk.

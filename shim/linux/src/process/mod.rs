@@ -21,10 +21,11 @@ pub use registry::Registry;
 pub use space::{Landmarks, Space};
 
 use crate::dispatch::Handler;
-use crate::signal::{Actions, Queue, SignalSet};
-use crate::{Shim, files};
+use crate::signal::{Actions, Listeners, Queue, SignalSet};
+use crate::time::ProcessTimers;
+use crate::{Shim, files, futex, scheduling};
 use core::sync::atomic::{AtomicBool, AtomicU64};
-use tessera_api::{Identity, LIMIT_COUNT, Pid, Usage};
+use tessera_api::{Credentials, Identity, LIMIT_COUNT, Pid, Usage};
 use tessera_core::sync::SpinLock;
 use tessera_core::thread::Thread;
 use tessera_core::wait::{self as core_wait, Key};
@@ -41,6 +42,8 @@ pub const FIRST_PROCESS: Pid = Pid(1);
 
 /// The running side of a process. Its place in the tree is `proc`'s.
 pub struct Process {
+    /// The services, and what all threads share.
+    pub shim: &'static Shim,
     /// Its number.
     pub pid: Pid,
     /// What `proc` publishes about it.
@@ -49,6 +52,8 @@ pub struct Process {
     pub limits: [AtomicU64; LIMIT_COUNT],
     /// Held from asking `proc` for a limit until the copy agrees.
     pub limit_changes: Mutex<()>,
+    /// Its timers.
+    pub timers: ProcessTimers,
     /// Whether it has ever set an interval timer.
     pub uses_timers: AtomicBool,
     /// Whether its new mappings are brought in at once, after `mlockall`.
@@ -69,6 +74,8 @@ pub struct State {
     pub actions: Actions,
     /// Signals that any thread may take.
     pub pending: Queue,
+    /// Those who watch its signals without taking them.
+    pub listeners: Listeners,
     /// Its address space, until its last thread leaves.
     pub space: Option<Arc<Space>>,
     /// The status that it ends with, once that is decided. Every thread is then doomed.
@@ -100,6 +107,12 @@ pub struct Member {
     pub files: files::View,
     /// Its nice value, which outlasts a spell as a real-time thread.
     pub nice: i8,
+    /// How it has asked to be scheduled.
+    pub scheduling: scheduling::Choice,
+    /// Its part in futexes that have an owner.
+    pub futexes: futex::Holder,
+    /// Who it acts as.
+    pub credentials: Credentials,
     /// Its real user id.
     pub user: u32,
 }
@@ -107,15 +120,26 @@ pub struct Member {
 impl Member {
     /// A thread of root's that blocks nothing, and is not yet numbered.
     pub fn new(thread: Arc<Thread>, files: files::View) -> Self {
-        let (blocked, awaited) = (SignalSet::EMPTY, SignalSet::EMPTY);
-        Self { tid: Pid(0), thread, blocked, awaited, pending: Queue::default(), files, nice: 0, user: 0 }
+        Self {
+            tid: Pid(0),
+            thread,
+            blocked: SignalSet::EMPTY,
+            awaited: SignalSet::EMPTY,
+            pending: Queue::default(),
+            files,
+            nice: 0,
+            scheduling: scheduling::Choice::default(),
+            futexes: futex::Holder::default(),
+            credentials: Credentials::ROOT,
+            user: 0,
+        }
     }
 }
 
 impl Process {
     /// A process with one thread, in slot zero.
     pub fn new(
-        shim: &Shim,
+        shim: &'static Shim,
         pid: Pid,
         first: Member,
         actions: Actions,
@@ -129,6 +153,7 @@ impl Process {
             member_count: 1,
             actions,
             pending: Queue::default(),
+            listeners: Listeners::default(),
             space: Some(space),
             exit_status: None,
             survivor: None,
@@ -138,10 +163,12 @@ impl Process {
             parked_count: 0,
         };
         try_arc(Self {
+            shim,
             pid,
             identity: shim.identity(pid)?,
             limits: core::array::from_fn(|resource| AtomicU64::new(limit(resource))),
             limit_changes: Mutex::new(()),
+            timers: ProcessTimers::default(),
             uses_timers: AtomicBool::new(false),
             populates: AtomicBool::new(false),
             state: SpinLock::new(state),

@@ -2,6 +2,7 @@
 
 use crate::Shim;
 use core::ops::Range;
+use core::sync::atomic::AtomicU32;
 use tessera_api::SpaceId;
 use tessera_core::memory::AddressSpace;
 use tessera_sdk::Result;
@@ -22,6 +23,8 @@ pub struct Space {
     pub tables: Arc<AddressSpace>,
     /// Where things are in it.
     pub landmarks: Landmarks,
+    /// The kinds of `membarrier` that were registered.
+    pub barriers: AtomicU32,
     claim: Claim,
 }
 
@@ -39,7 +42,7 @@ impl Space {
     pub fn adopt(shim: &'static Shim, space: tessera_api::Space, landmarks: Landmarks) -> Result<Arc<Self>> {
         let claim = Claim(shim, space.id);
         let tables = AddressSpace::from_handle(space.tables.handle())?;
-        try_arc(Self { tables, landmarks, claim })
+        try_arc(Self { tables, landmarks, barriers: AtomicU32::new(0), claim })
     }
 
     /// Its number in `mm`.
