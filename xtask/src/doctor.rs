@@ -8,7 +8,8 @@ use rustix::fs::Access;
 use crate::arch::Arch;
 use crate::cache::{self, Entry};
 use crate::command::{self, Run};
-use crate::setup::{apt, busybox, compiler, linux, lmbench, nolibc, qemu};
+use crate::run::debian;
+use crate::setup::{apt, busybox, compiler, linux, lmbench, python, qemu};
 use crate::toolchain::{self, Toolchain};
 
 /// The glibc of the Debian release that host programs are fetched from.
@@ -31,7 +32,9 @@ pub fn run() -> Result<u8> {
         let version = toolchain::host_cargo().args([subcommand, "--version"]).capture().ok();
         require(component, version.with_context(|| format!("run `rustup component add {component}`")));
     }
-    for (program, package) in [("apt-get", "apt"), ("dpkg-deb", "dpkg"), ("tar", "tar"), ("xz", "xz-utils")] {
+    for (program, package) in
+        [("apt-get", "apt"), ("dpkg-deb", "dpkg"), ("tar", "tar"), ("gzip", "gzip"), ("xz", "xz-utils")]
+    {
         let found = command::is_on_path(program).then(|| "on PATH".to_owned());
         require(program, found.with_context(|| format!("install the package {package}")));
     }
@@ -48,10 +51,12 @@ pub fn run() -> Result<u8> {
         }
         show_entry("run", &busybox::entry(arch));
         show_entry("--linux", &linux::entry(arch));
+        show_entry("--with", &debian::entry(arch, &[]));
         show_entry("test, bench", &compiler::entry(arch));
-        show_entry("test", &nolibc::entry(arch));
         show_entry("bench", &lmbench::entry(arch));
     }
+    println!("\nFetched on first use, for either");
+    show_entry("--with", &python::entry());
     Ok(u8::from(!healthy))
 }
 

@@ -1,14 +1,23 @@
-//! Writing archives in cpio's "newc" format, from which both kernels unpack their root.
+//! Archives in cpio's "newc" format, from which both kernels unpack their root.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
 
-/// What the archive records about one file. Every file belongs to root.
-#[derive(Clone, Copy)]
+const MAGIC: &str = "070701";
+const FIELD_DIGITS: usize = 8;
+const HEADER_BYTES: usize = MAGIC.len() + 13 * FIELD_DIGITS;
+const TRAILER: &[u8] = b"TRAILER!!!";
+
+/// What the archive records about one file.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Header {
     /// Names that share this number, and have `links` above one, are one file.
     pub inode: u32,
     /// The type and the permissions, as in `st_mode`.
     pub mode: u32,
+    /// The user and the group.
+    pub owner: [u32; 2],
     pub links: u32,
     /// Seconds since 1970.
     pub modified: u32,
@@ -21,9 +30,9 @@ pub struct Writer<W>(pub W);
 impl<W: Write> Writer<W> {
     /// Adds a file, whose content must be as long as the header says.
     pub fn add(&mut self, name: &[u8], header: Header, content: impl Read) -> io::Result<()> {
-        let Header { inode, mode, links, modified, size } = header;
-        let fields = [inode, mode, 0, 0, links, modified, size, 0, 0, 0, 0, name.len() as u32 + 1, 0];
-        let mut start = b"070701".to_vec();
+        let Header { inode, mode, owner: [user, group], links, modified, size } = header;
+        let fields = [inode, mode, user, group, links, modified, size, 0, 0, 0, 0, name.len() as u32 + 1, 0];
+        let mut start = Vec::from(MAGIC);
         for field in fields {
             write!(start, "{field:08X}")?;
         }
@@ -38,8 +47,33 @@ impl<W: Write> Writer<W> {
 
     /// Ends the archive.
     pub fn finish(mut self) -> io::Result<()> {
-        self.add(b"TRAILER!!!", Header { inode: 0, mode: 0, links: 1, modified: 0, size: 0 }, io::empty())?;
+        self.add(TRAILER, Header { links: 1, ..Header::default() }, io::empty())?;
         self.0.flush()
+    }
+}
+
+/// The name, the header and the position of the content of each file in an archive that [`Writer`] made.
+pub fn list(archive: &File) -> io::Result<Vec<(Vec<u8>, Header, u64)>> {
+    let (mut files, mut position) = (Vec::new(), 0);
+    loop {
+        let mut start = [0; HEADER_BYTES];
+        archive.read_exact_at(&mut start, position)?;
+        let digits = str::from_utf8(&start).ok().and_then(|start| start.strip_prefix(MAGIC));
+        let field = |index: usize| {
+            let digits = digits.and_then(|digits| digits.get(index * FIELD_DIGITS..(index + 1) * FIELD_DIGITS));
+            digits.and_then(|digits| u32::from_str_radix(digits, 16).ok()).ok_or(io::ErrorKind::InvalidData)
+        };
+        let (inode, mode, owner) = (field(0)?, field(1)?, [field(2)?, field(3)?]);
+        let header = Header { inode, mode, owner, links: field(4)?, modified: field(5)?, size: field(6)? };
+        let mut name = vec![0; field(11)? as usize];
+        archive.read_exact_at(&mut name, position + HEADER_BYTES as u64)?;
+        let content = (position + (HEADER_BYTES + name.len()) as u64).next_multiple_of(4);
+        name.pop();
+        if name == TRAILER {
+            return Ok(files);
+        }
+        position = (content + u64::from(header.size)).next_multiple_of(4);
+        files.push((name, header, content));
     }
 }
 
@@ -47,7 +81,7 @@ impl<W: Write> Writer<W> {
 mod tests {
     use super::*;
 
-    const HEADER: Header = Header { inode: 7, mode: 0o100644, links: 1, modified: 0x10, size: 5 };
+    const HEADER: Header = Header { inode: 7, mode: 0o100644, owner: [0, 0], links: 1, modified: 0x10, size: 5 };
 
     #[test]
     fn name_and_content_are_each_padded_to_four_bytes() {

@@ -54,7 +54,6 @@ pub enum Clock {
 pub struct Machine {
     pub arch: Arch,
     pub cpus: u16,
-    pub mebibytes: u64,
     pub clock: Clock,
     /// The version of the Arm interrupt controller.
     pub gic: u8,
@@ -63,11 +62,11 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Adds the machine to QEMU's arguments. Its serial line is QEMU's standard input and output.
-    pub fn describe(&self, qemu: &mut Command) {
+    /// Adds the machine, with this much memory, to QEMU's arguments. Its serial line is QEMU's standard input and output.
+    pub fn describe(&self, mebibytes: u64, qemu: &mut Command) {
         qemu.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-accel", "tcg"])
             .args(["-chardev", "stdio,id=line,signal=off", "-serial", "chardev:line"])
-            .args(["-smp", &self.cpus.to_string(), "-m", &format!("{}M", self.mebibytes)]);
+            .args(["-smp", &self.cpus.to_string(), "-m", &format!("{mebibytes}M")]);
         match self.arch {
             Arch::X86_64 => {
                 // `rep movsb` counts as one instruction a byte, which would be unfair to a kernel that trusts ERMS.

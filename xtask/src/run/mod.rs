@@ -1,13 +1,16 @@
 //! `tessera run`: boots a kernel with a root made for the occasion, and runs one program in it.
 
 mod agent;
+mod archive;
 mod backtrace;
 mod cpio;
+pub mod debian;
 mod debugger;
 mod emulator;
 mod input;
 mod kernel;
 mod machine;
+mod memory;
 mod options;
 mod program;
 mod pumps;
@@ -21,13 +24,12 @@ use std::fs::File;
 use std::io::{self, BufWriter};
 use std::os::fd::AsRawFd;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rustix::fs::MemfdFlags;
 use tessera_wire::Settings;
 
 use self::kernel::Kernel;
 pub use self::machine::INSTRUCTION_SHIFT;
-use self::machine::Machine;
 pub use self::options::Options;
 use self::session::Outcome;
 use self::terminal::Streams;
@@ -51,6 +53,7 @@ pub fn run(options: &Options) -> Result<u8> {
         eprintln!("tessera: {name}: no such program, in the guest or on the host");
         return Ok(NOT_FOUND);
     };
+    let mebibytes = memory::choose(options.mem, tree.footprint()?, options.linux)?;
     let kernel = Kernel::prepare(&machine, options)?;
     let agent = agent::build(machine.arch)?;
     let mut qemu = setup::qemu::command(machine.arch)?;
@@ -63,9 +66,9 @@ pub fn run(options: &Options) -> Result<u8> {
     let settings =
         Settings { on_terminal, no_input, window: terminal::window_size(), keep_tmp: tree.has_files_in("/tmp") };
     root::add_agent(&mut tree, &agent, settings, &path, &arguments)?;
-    let initrd = write_initrd(&kernel, &tree, &machine)?;
+    let initrd = write_initrd(&kernel, &tree)?;
 
-    machine.describe(&mut qemu);
+    machine.describe(mebibytes, &mut qemu);
     qemu.arg("-kernel").arg(&kernel.image);
     qemu.args(["-initrd", &format!("/proc/self/fd/{}", initrd.as_raw_fd())]);
     qemu.args(["-append", &kernel.arguments.join(" ")]);
@@ -86,14 +89,11 @@ pub fn run(options: &Options) -> Result<u8> {
 }
 
 /// The initial RAM disk, as a file with no name that QEMU inherits: runs cannot collide, and leave nothing behind.
-fn write_initrd(kernel: &Kernel, tree: &Tree, machine: &Machine) -> Result<File> {
+fn write_initrd(kernel: &Kernel, tree: &Tree) -> Result<File> {
     let mut initrd = File::from(rustix::fs::memfd_create("initrd", MemfdFlags::empty())?);
     if let Some(path) = &kernel.boot_image {
         io::copy(&mut File::open(path).with_context(|| format!("cannot read {}", path.display()))?, &mut initrd)?;
     }
     tree.write(BufWriter::with_capacity(1 << 16, &initrd))?;
-    // The archive and its unpacked files are in memory together, and Linux lets a tmpfs have only half of what is left.
-    let needed = 3 * initrd.metadata()?.len().div_ceil(1 << 20);
-    ensure!(needed < machine.mebibytes, "the guest's files do not fit in its memory; use `--mem {}M`", needed + 256);
     Ok(initrd)
 }

@@ -31,15 +31,15 @@ pub struct Options {
     /// The number of CPUs
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     cpus: u16,
-    /// The size of memory, as in 512M or 6G
-    #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = parse_mebibytes)]
-    mem: u64,
+    /// The size of memory, as in 512M or 6G [default: 512M, or more if the guest's files need it]
+    #[arg(long, value_name = "SIZE", value_parser = parse_mebibytes)]
+    pub mem: Option<u64>,
     /// Copy a file or folder in, keeping modes and links; GUEST defaults to the same path [repeatable]
     #[arg(long, value_name = "HOST[:GUEST]")]
     add: Vec<OsString>,
-    /// Add software to the guest's PATH
-    #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
-    pub with: Vec<Software>,
+    /// Add Debian 12 packages with their dependencies; lmbench is built static instead
+    #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',', value_parser = parse_package)]
+    pub with: Vec<String>,
     /// Cut the power this long after QEMU starts, and exit with 124
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub timeout: Option<Duration>,
@@ -64,6 +64,9 @@ pub struct Options {
     /// Fetch and build what the run needs, and stop there
     #[arg(long, hide = true)]
     pub prepare_only: bool,
+    /// Take the Debian system from this archive
+    #[arg(long, hide = true, value_name = "FILE", conflicts_with = "with")]
+    pub debian_root: Option<PathBuf>,
     /// Append to the kernel's command line
     #[arg(long, hide = true, value_name = "TEXT")]
     pub boot_arg: Vec<String>,
@@ -79,13 +82,6 @@ pub struct Options {
     /// The program and its arguments [default: an interactive shell]
     #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
     pub command: Vec<OsString>,
-}
-
-/// Software that `--with` can add.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Software {
-    /// The LMBench microbenchmarks, built static
-    Lmbench,
 }
 
 impl Options {
@@ -106,7 +102,7 @@ impl Options {
             (_, true) => Clock::MeasuredWall,
             _ => Clock::Wall,
         };
-        Ok(Machine { arch, cpus: self.cpus, mebibytes: self.mem, clock, gic: self.gic.unwrap_or(3), el2: self.el2 })
+        Ok(Machine { arch, cpus: self.cpus, clock, gic: self.gic.unwrap_or(3), el2: self.el2 })
     }
 
     /// Whether the program's streams are to be on a terminal, if the user has said.
@@ -142,6 +138,16 @@ fn parse_mebibytes(text: &str) -> Result<u64> {
     Ok(size)
 }
 
+/// Debian's policy allows these names, none of which apt can take for an option, a file or a pattern.
+fn parse_package(name: &str) -> Result<String> {
+    let is_plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    ensure!(
+        name.starts_with(is_plain) && name.chars().all(|character| is_plain(character) || "+-.".contains(character)),
+        "a package's name starts with a small letter or a digit, and has only those and + - ."
+    );
+    Ok(name.to_owned())
+}
+
 fn parse_seconds(text: &str) -> Result<Duration> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).context("give a number of seconds above zero")
@@ -162,6 +168,14 @@ mod tests {
     fn malformed_tiny_and_absurd_sizes_are_refused() {
         for text in ["", "G", "-1G", "1.5G", "12X", "0M", "6", "99999999999999999999G", "512M,slots=2"] {
             assert!(parse_mebibytes(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_package_is_named_and_nothing_more() {
+        assert!(["g++", "python3.11", "7zip", "stress-ng"].into_iter().all(|name| parse_package(name).is_ok()));
+        for name in ["", "-oDebug::X=1", "./a.deb", "?essential", "a b", "a;b", "lib*", "git:i386", "git=1", "Git"] {
+            assert!(parse_package(name).is_err(), "{name}");
         }
     }
 

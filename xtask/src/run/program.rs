@@ -65,7 +65,8 @@ fn check(tree: &Tree, file: &Path, arch: Arch) -> Result<()> {
     let loader = segments.iter().find_map(|segment| segment.interpreter(LittleEndian, &data).ok()?);
     match loader.map(|loader| Path::new(OsStr::from_bytes(loader))) {
         Some(loader) if tree.find(loader).is_none() => bail!(
-            "{} is linked dynamically, and the guest has no {}; link it with -static",
+            "{} is linked dynamically, and the guest has no {}; use `--with` to add its Debian package, \
+             or `--with libc6` and the packages of its other libraries, or link it with -static",
             file.display(),
             loader.display()
         ),

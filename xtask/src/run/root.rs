@@ -1,4 +1,4 @@
-//! What is in the guest's root: BusyBox, accounts, the user's files, the agent and its request.
+//! What is in the guest's root: Debian's packages, BusyBox, accounts, the user's files, the agent and its request.
 
 use std::ffi::{CStr, CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -7,42 +7,69 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tessera_wire::{REQUEST_PATH, Request, Settings};
 
-use super::options::{Options, Software};
+use super::debian;
+use super::options::Options;
 use super::tree::{Content, Tree};
 use crate::arch::Arch;
-use crate::setup::{busybox, lmbench};
+use crate::setup::busybox::{self, BusyBox};
+use crate::setup::lmbench;
 
 /// The guest's `PATH`. Programs that are copied in go into its first folder.
-pub const PATH: [&str; 5] = ["/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+pub const PATH: [&str; 6] = ["/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/games"];
 /// Folders that the agent mounts over.
 pub const MOUNT_POINTS: [&str; 3] = ["/dev", "/proc", "/sys"];
 const AGENT: &str = "/init";
 const PASSWD: &str = "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n";
 const GROUP: &str = "root:x:0:\ntty:x:5:\nnogroup:x:65534:\n";
+const HOSTS: &str = "127.0.0.1 localhost\n";
+/// The one name in `--with` that is not a Debian package's.
+const LMBENCH: &str = "lmbench";
 
 /// The root that `options` ask for, as yet without the agent.
 pub fn populate(arch: Arch, options: &Options) -> Result<Tree> {
-    let mut tree = Tree::new();
+    let (built, packages): (Vec<_>, Vec<_>) =
+        options.with.iter().map(String::as_str).partition(|&name| name == LMBENCH);
+    let mut tree = match &options.debian_root {
+        Some(archive) => Tree::read(archive)?,
+        None if packages.is_empty() => bare_system()?,
+        None => Tree::read(&debian::archive(arch, &packages)?)?,
+    };
     for folder in PATH.into_iter().chain(MOUNT_POINTS).chain(["/mnt"]) {
         tree.insert(folder, 0o755, Content::Folder)?;
     }
     tree.insert("/root", 0o700, Content::Folder)?;
     tree.insert("/tmp", 0o1777, Content::Folder)?;
-    for (path, text) in [("/etc/passwd", PASSWD), ("/etc/group", GROUP), ("/etc/hosts", "127.0.0.1 localhost\n")] {
-        tree.insert(path, 0o644, Content::Bytes(text.into()))?;
-    }
-    let busybox = busybox::get(arch)?;
-    for applet in busybox.applets.lines().filter(|applet| applet.contains('/')) {
-        tree.insert(applet, 0o777, Content::Link("/bin/busybox".into()))?;
-    }
-    tree.copy(&busybox.program, "/bin/busybox".as_ref())?;
-    if options.with.contains(&Software::Lmbench) {
+    add_busybox(&mut tree, &busybox::get(arch)?)?;
+    if !built.is_empty() {
         tree.copy(&lmbench::programs(arch)?, PATH[0].as_ref())?;
     }
     for (host, guest) in options.additions() {
         add(&mut tree, &host, &guest).with_context(|| format!("cannot add {}", host.display()))?;
     }
     Ok(tree)
+}
+
+/// The little that BusyBox needs of what Debian's packages would bring.
+fn bare_system() -> Result<Tree> {
+    let mut tree = Tree::new();
+    for (path, text) in [("/etc/passwd", PASSWD), ("/etc/group", GROUP), ("/etc/hosts", HOSTS)] {
+        tree.insert(path, 0o644, Content::Bytes(text.into()))?;
+    }
+    Ok(tree)
+}
+
+/// Adds BusyBox, and those of its commands that no package has put anywhere on `PATH`.
+fn add_busybox(tree: &mut Tree, busybox: &BusyBox) -> Result<()> {
+    let is_taken =
+        |tree: &Tree, name: &str| PATH.iter().any(|folder| tree.node(&Path::new(folder).join(name)).is_some());
+    let program = if is_taken(tree, "busybox") { "/usr/local/libexec/busybox" } else { "/bin/busybox" };
+    tree.copy(&busybox.program, program.as_ref())?;
+    for applet in busybox.applets.lines() {
+        if applet.rsplit_once('/').is_some_and(|(_, name)| !is_taken(tree, name)) {
+            tree.insert(applet, 0o777, Content::Link(program.into()))?;
+        }
+    }
+    Ok(())
 }
 
 /// Copies `host` to `guest`. As with `cp`, a file that is sent to a folder goes into it.
@@ -69,6 +96,9 @@ pub fn add(tree: &mut Tree, host: &Path, guest: &Path) -> Result<()> {
 /// Adds the agent, and its request to run the file at `path` with `arguments`.
 pub fn add_agent(tree: &mut Tree, agent: &Path, settings: Settings, path: &Path, arguments: &[OsString]) -> Result<()> {
     let mut environment = vec![format!("PATH={}", PATH.join(":")), "HOME=/root".to_owned()];
+    if tree.find("/usr/lib/locale/C.utf8".as_ref()).is_some() {
+        environment.push("LANG=C.UTF-8".to_owned());
+    }
     if settings.on_terminal.contains(&true) {
         environment.push(format!("TERM={}", std::env::var("TERM").as_deref().unwrap_or("xterm")));
     }

@@ -1,21 +1,19 @@
 //! A tree of files in the making, which becomes the guest's root.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::ops::Range;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
-use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::FileType;
-
-use super::cpio::{Header, Writer};
+use anyhow::{Context, Result, bail};
 
 /// Linux's limit on the links followed in one path.
 const MOST_LINKS: usize = 40;
 
 /// What a name in the tree stands for.
+#[derive(Clone)]
 pub enum Content {
     Folder,
     Link(PathBuf),
@@ -23,29 +21,52 @@ pub enum Content {
     Bytes(Vec<u8>),
     /// A regular file of the host's, which is read when the archive is written.
     HostFile(PathBuf),
+    /// A regular file that is a part of an archive. Names with the same part are one file.
+    Part(Rc<File>, Range<u64>),
 }
 
-struct Node {
-    content: Content,
-    permissions: u32,
-    modified: u32,
+/// A file and its attributes.
+#[derive(Clone)]
+pub struct Node {
+    pub content: Content,
+    pub permissions: u32,
+    /// The user and the group.
+    pub owner: [u32; 2],
+    /// Seconds since 1970.
+    pub modified: u32,
     /// The device and inode of a host file that has several names.
-    identity: Option<(u64, u64)>,
+    pub identity: Option<(u64, u64)>,
+}
+
+impl Node {
+    /// A file of root's, dated 1970.
+    pub fn new(permissions: u32, content: Content) -> Self {
+        Self { content, permissions, owner: [0, 0], modified: 0, identity: None }
+    }
 }
 
 /// Files by their absolute paths, none of which passes through a link. Each one's folder is there too.
+#[derive(Clone)]
 pub struct Tree(BTreeMap<PathBuf, Node>);
 
 impl Tree {
     /// A tree with only its top folder.
     pub fn new() -> Self {
-        Self([("/".into(), Node { content: Content::Folder, permissions: 0o755, modified: 0, identity: None })].into())
+        Self([("/".into(), Node::new(0o755, Content::Folder))].into())
     }
 
     /// The path that `path` leads to from the top, whether or not there is a file at it.
     pub fn resolve(&self, path: &Path) -> Result<PathBuf> {
         let mut links_left = MOST_LINKS;
         self.walk("/".into(), path, &mut links_left).with_context(|| format!("{} is a loop of links", path.display()))
+    }
+
+    /// As [`Self::resolve`], but a link at the end of the path is not followed.
+    fn resolve_folder(&self, path: &Path) -> Result<PathBuf> {
+        match path.parent().zip(path.file_name()) {
+            Some((folder, name)) => Ok(self.resolve(folder)?.join(name)),
+            None => self.resolve(path),
+        }
     }
 
     fn walk(&self, mut here: PathBuf, path: &Path, links_left: &mut usize) -> Option<PathBuf> {
@@ -73,22 +94,43 @@ impl Tree {
         self.content(&self.resolve(path).ok()?)
     }
 
+    /// What is at `path` itself, which may be a link.
+    pub fn node(&self, path: &Path) -> Option<&Node> {
+        self.0.get(&self.resolve_folder(path).ok()?)
+    }
+
+    /// Every file, each folder before what is in it.
+    pub fn files(&self) -> impl Iterator<Item = (&Path, &Node)> {
+        self.0.iter().map(|(path, node)| (path.as_path(), node))
+    }
+
+    /// Puts `node` in place of whatever is at the resolved path `path`, whose folder must be there.
+    pub fn set(&mut self, path: PathBuf, node: Node) {
+        self.0.insert(path, node);
+    }
+
+    /// Removes the resolved path `path`, and all that is below it.
+    pub fn remove(&mut self, path: &Path) {
+        let below = self.0.range(path.to_owned()..).map(|(below, _)| below).take_while(|below| below.starts_with(path));
+        for below in below.cloned().collect::<Vec<_>>() {
+            self.0.remove(&below);
+        }
+    }
+
     /// Whether there is anything in the folder at the resolved path `folder`.
     pub fn has_files_in(&self, folder: &str) -> bool {
-        self.0.keys().any(|path| path.parent() == Some(folder.as_ref()))
+        self.0.range(PathBuf::from(folder)..).nth(1).is_some_and(|(next, _)| next.starts_with(folder))
     }
 
     /// Puts `content` at `path`, creating folders on the way. A file replaces a file, and folders merge.
     pub fn insert(&mut self, path: impl AsRef<Path>, permissions: u32, content: Content) -> Result<()> {
-        self.insert_node(path.as_ref(), Node { content, permissions, modified: 0, identity: None })
+        self.insert_node(path.as_ref(), Node::new(permissions, content))
     }
 
-    fn insert_node(&mut self, path: &Path, node: Node) -> Result<()> {
+    /// As [`Self::insert`], with all of the attributes.
+    pub fn insert_node(&mut self, path: &Path, node: Node) -> Result<()> {
         let is_folder = matches!(node.content, Content::Folder);
-        let path = match path.parent().zip(path.file_name()) {
-            Some((folder, name)) if !is_folder => self.resolve(folder)?.join(name),
-            _ => self.resolve(path)?,
-        };
+        let path = if is_folder { self.resolve(path)? } else { self.resolve_folder(path)? };
         match self.content(&path) {
             Some(Content::Folder) if is_folder => return Ok(()),
             Some(Content::Folder) => bail!("{} is a folder in the guest; choose another path", path.display()),
@@ -119,7 +161,7 @@ impl Tree {
         };
         let identity = (metadata.is_file() && metadata.nlink() > 1).then(|| (metadata.dev(), metadata.ino()));
         let modified = metadata.mtime().clamp(0, u32::MAX.into()) as u32;
-        self.insert_node(guest, Node { content, permissions: metadata.mode() & 0o7777, modified, identity })?;
+        self.insert_node(guest, Node { modified, identity, ..Node::new(metadata.mode() & 0o7777, content) })?;
         if metadata.is_dir() {
             for child in fs::read_dir(host).with_context(unreadable)? {
                 let child = child.with_context(unreadable)?;
@@ -127,45 +169,6 @@ impl Tree {
             }
         }
         Ok(())
-    }
-
-    /// Writes the tree as a cpio archive.
-    pub fn write(&self, output: impl Write) -> Result<()> {
-        let mut shared = HashMap::new();
-        for (inode, node) in (1..).zip(self.0.values()) {
-            if let Some(identity) = node.identity {
-                shared.entry(identity).or_insert((inode, 0)).1 += 1;
-            }
-        }
-        let mut archive = Writer(output);
-        for (inode, (path, node)) in (1..).zip(&self.0).skip(1) {
-            let (inode, links) = node.identity.map_or((inode, 1), |identity| shared[&identity]);
-            let (kind, size, content) = node.content.open()?;
-            ensure!(size <= u32::MAX.into(), "{} is too large for the guest's root: 4 GiB or more", path.display());
-            let mode = kind.as_raw_mode() | node.permissions;
-            let header = Header { inode, mode, links, modified: node.modified, size: size as u32 };
-            archive
-                .add(&path.as_os_str().as_bytes()[1..], header, content)
-                .with_context(|| format!("cannot add {} to the guest's root", path.display()))?;
-        }
-        Ok(archive.finish()?)
-    }
-}
-
-impl Content {
-    /// The type, the size and the bytes that stand for this in an archive.
-    fn open(&self) -> Result<(FileType, u64, Box<dyn io::Read + '_>)> {
-        let (kind, bytes): (_, &[u8]) = match self {
-            Self::Folder => (FileType::Directory, &[]),
-            Self::Pipe => (FileType::Fifo, &[]),
-            Self::Link(target) => (FileType::Symlink, target.as_os_str().as_bytes()),
-            Self::Bytes(bytes) => (FileType::RegularFile, bytes),
-            Self::HostFile(path) => {
-                let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-                return Ok((FileType::RegularFile, file.metadata()?.len(), Box::new(file)));
-            }
-        };
-        Ok((kind, bytes.len() as u64, Box::new(bytes)))
     }
 }
 

@@ -1,12 +1,13 @@
 //! Fetching and unpacking Debian packages with a private apt state, which leaves the host's alone.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::arch::Arch;
 use crate::command::{self, Run};
@@ -73,7 +74,7 @@ impl Apt {
             )
         };
         let sources =
-            source("deb", &format!("{RELEASE} {BACKPORTS}"), "main") + &source("deb-src", RELEASE, "non-free");
+            source("deb", &format!("{RELEASE} {BACKPORTS}"), "main") + &source("deb-src", RELEASE, "main non-free");
         for folder in ["sources", "preferences", "lists/partial"] {
             fs::create_dir_all(self.state.join(folder))?;
         }
@@ -115,6 +116,20 @@ impl Apt {
         command
     }
 
+    /// A command that sees only the packages of `arch`, as it would on such a system.
+    fn command_for(&self, program: &str, arch: Arch) -> Command {
+        let (mut command, arch) = (self.command(program), arch.debian());
+        for setting in [
+            format!("APT::Architecture={arch}"),
+            format!("APT::Architectures={arch}"),
+            format!("Dir::Cache::pkgcache=pkgcache-{arch}.bin"),
+            format!("Dir::Cache::srcpkgcache=srcpkgcache-{arch}.bin"),
+        ] {
+            command.arg("-o").arg(setting);
+        }
+        command
+    }
+
     /// Runs a command that downloads, and shows how far it has got.
     fn fetch(&self, command: &mut Command) -> Result<()> {
         let mut complaints = tempfile::tempfile()?;
@@ -122,17 +137,26 @@ impl Apt {
         let mut apt =
             command.stderr(complaints.try_clone()?).spawn().with_context(|| command::cannot_start(command))?;
         let bar = progress::bar("Downloading", 100);
+        let mut text = String::new();
         for line in BufReader::new(apt.stdout.take().context("apt has no output")?).lines() {
-            if let ["dlstatus", _, percent, message] = line?.splitn(4, ':').collect::<Vec<_>>()[..] {
+            let line = line?;
+            if let ["dlstatus", _, percent, message] = line.splitn(4, ':').collect::<Vec<_>>()[..] {
                 bar.set_position(percent.parse::<f64>().unwrap_or_default() as u64);
                 bar.set_message(message.to_owned());
+            } else {
+                text += &(line + "\n");
             }
         }
         let succeeded = apt.wait()?.success();
-        let mut text = String::new();
         complaints.rewind()?;
         complaints.read_to_string(&mut text)?;
-        ensure!(succeeded, "apt failed; check the network, or set TESSERA_MIRROR to another mirror:\n{}", text.trim());
+        let advice = "; check the network, or set TESSERA_MIRROR to another mirror";
+        ensure!(
+            succeeded,
+            "apt failed{}:\n{}",
+            if text.contains("Failed to fetch") { advice } else { "" },
+            text.trim()
+        );
         Ok(())
     }
 
@@ -141,6 +165,26 @@ impl Apt {
         let suite = suite.unwrap_or(RELEASE);
         self.fetch(self.command("apt-get").args(["install", "--download-only", "--target-release", suite, package]))?;
         Ok(Downloads(self))
+    }
+
+    /// Downloads what a system of `arch` lacks to have `packages`. `status` is dpkg's record of what it has.
+    pub fn download_for_system(self, arch: Arch, status: &[u8], packages: &[impl AsRef<OsStr>]) -> Result<Downloads> {
+        let record = self.state.join(format!("status-{arch}"));
+        fs::write(&record, status)?;
+        let mut apt = self.command_for("apt-get", arch);
+        apt.arg("-o").arg(format!("Dir::State::status={}", record.display()));
+        self.fetch(apt.args(["install", "--download-only", "--no-remove", "--no-upgrade"]).args(packages))?;
+        Ok(Downloads(self))
+    }
+
+    /// Refuses a name that no package for `arch` has or provides. Apt itself would take `a.b` or `a-` for an order.
+    pub fn check_names(&self, arch: Arch, names: &[&str]) -> Result<()> {
+        let known = self.command_for("apt-cache", arch).args(["pkgnames", "--all-names"]).capture()?;
+        let Some(name) = names.iter().find(|&&name| !known.lines().any(|known| known == name)) else { return Ok(()) };
+        let close = known.lines().filter(|known| known.len().abs_diff(name.len()) < 3);
+        let close = close.map(|known| (strsim::osa_distance(known, name), known)).filter(|&(distance, _)| distance < 3);
+        let hint = close.min().map(|(_, known)| format!("; did you mean {known}?"));
+        bail!("Debian 12 has no package {name} for {arch}{}", hint.unwrap_or_default())
     }
 
     /// Downloads one package.
@@ -157,11 +201,20 @@ impl Apt {
 
     /// Downloads a source package's upstream archive, without Debian's patches, to `file`.
     pub fn download_upstream_source(&self, package: &str, file: &Path) -> Result<()> {
+        self.download_source(package, ".orig.tar.", file)
+    }
+
+    /// Downloads the archive of Debian's changes to a source package to `file`.
+    pub fn download_debian_source(&self, package: &str, file: &Path) -> Result<()> {
+        self.download_source(package, ".debian.tar.", file)
+    }
+
+    fn download_source(&self, package: &str, part: &str, file: &Path) -> Result<()> {
         let listing = self.command("apt-get").args(["source", "--print-uris", "-qq", package]).capture()?;
-        let fields = listing.lines().find(|line| line.contains(".orig.tar.")).map(|line| line.split(' ').collect());
+        let fields = listing.lines().find(|line| line.contains(part)).map(|line| line.split(' ').collect());
         let Some([address, _name, _size, hash]) = fields.and_then(|fields: Vec<_>| <[_; 4]>::try_from(fields).ok())
         else {
-            anyhow::bail!("the mirror has no upstream archive of {package}");
+            bail!("the mirror has no *{part}* archive of {package}");
         };
         let mut helper = self.command("/usr/lib/apt/apt-helper");
         self.fetch(helper.args(["download-file", address.trim_matches('\'')]).arg(file).arg(hash))
@@ -174,18 +227,29 @@ pub struct Downloads(Apt);
 impl Downloads {
     /// Unpacks the packages, but for those named in `except`, into `tree`. None of their scripts is run.
     pub fn unpack(self, tree: &Path, except: &[&str]) -> Result<()> {
+        self.unpack_with(|package, archive| {
+            if !except.contains(&package) {
+                Command::new("dpkg-deb").arg("--extract").arg(archive).arg(tree).capture()?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Calls `unpack` with each package's name and file, in the order of the names.
+    pub fn unpack_with(self, mut unpack: impl FnMut(&str, &Path) -> Result<()>) -> Result<()> {
         let mut archives = Vec::new();
         for file in fs::read_dir(self.0.downloads())? {
             let file = file?;
             let name = file.file_name().to_string_lossy().into_owned();
-            if let Some((package, _)) = name.split_once('_').filter(|(package, _)| !except.contains(package)) {
+            if let Some((package, _)) = name.split_once('_') {
                 archives.push((package.to_owned(), file.path()));
             }
         }
+        archives.sort();
         let bar = progress::bar("Unpacking", archives.len() as u64);
         for (package, archive) in bar.wrap_iter(archives.into_iter()) {
-            bar.set_message(package);
-            Command::new("dpkg-deb").arg("--extract").arg(archive).arg(tree).capture()?;
+            bar.set_message(package.clone());
+            unpack(&package, &archive).with_context(|| format!("cannot unpack {package}"))?;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ pub mod compiler;
 pub mod linux;
 pub mod lmbench;
 pub mod nolibc;
+pub mod python;
 pub mod qemu;
 
 use std::ffi::OsString;
