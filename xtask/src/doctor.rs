@@ -9,7 +9,7 @@ use crate::arch::Arch;
 use crate::cache::{self, Entry};
 use crate::command::{self, Run};
 use crate::run::debian;
-use crate::setup::{apt, busybox, compiler, linux, lmbench, python, qemu};
+use crate::setup::{apt, busybox, compiler, go, linux, lmbench, python, qemu};
 use crate::toolchain::{self, Toolchain};
 
 /// The glibc of the Debian release that host programs are fetched from.
@@ -57,6 +57,7 @@ pub fn run() -> Result<u8> {
     }
     println!("\nFetched on first use, for either");
     show_entry("--with", &python::entry());
+    show_entry("test", &go::entry());
     Ok(u8::from(!healthy))
 }
 

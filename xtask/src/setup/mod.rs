@@ -5,6 +5,7 @@
 pub mod apt;
 pub mod busybox;
 pub mod compiler;
+pub mod go;
 pub mod linux;
 pub mod lmbench;
 pub mod nolibc;
