@@ -6,7 +6,6 @@ mod contract;
 mod isolation;
 mod machine;
 mod memory;
-mod nolibc;
 mod process;
 mod profiles;
 mod programs;
@@ -27,7 +26,6 @@ fn trials(arch: Arch) -> Vec<Trial> {
         let [one, four] = [1, 4].map(|cpus| Machine::new(arch, Kernel::Tessera(profile), cpus));
         matrix.extend([one, four]);
         trials.push(four.trial("domains", profiles::domains_are_as_placed));
-        trials.push(four.trial("nolibc", nolibc::passes_what_linux_passes));
         trials.push(one.trial("anonymous_faults_make_no_rpc", memory::anonymous_faults_make_no_rpc));
     }
     if arch == Arch::Aarch64 {
@@ -40,6 +38,7 @@ fn trials(arch: Arch) -> Vec<Trial> {
     }
 
     trials.push(balanced.with_memory("6G").trial("memory_above_4_gib", memory::above_4_gib_is_usable));
+    trials.push(balanced.trial("every_call_succeeds", batch::every_call_succeeds));
     trials.extend(contract::on_either_kernel(linux));
     trials.extend(contract::on_either_kernel(balanced));
     trials.extend(contract::on_tessera(balanced));

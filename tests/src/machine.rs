@@ -36,19 +36,28 @@ pub enum Kernel {
     Tessera(&'static str),
 }
 
+impl Kernel {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Linux => "linux",
+            Self::Tessera(profile) => profile,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Machine {
     pub arch: Arch,
     pub kernel: Kernel,
     cpus: u32,
-    memory: &'static str,
+    memory: Option<&'static str>,
     timeout_seconds: u32,
     variant: Option<(&'static str, &'static [&'static str])>,
 }
 
 impl Machine {
     pub fn new(arch: Arch, kernel: Kernel, cpus: u32) -> Self {
-        Self { arch, kernel, cpus, memory: "512M", timeout_seconds: TIMEOUT_SECONDS, variant: None }
+        Self { arch, kernel, cpus, memory: None, timeout_seconds: TIMEOUT_SECONDS, variant: None }
     }
 
     /// The same machine with more options, and a label for them in test names.
@@ -57,7 +66,7 @@ impl Machine {
     }
 
     pub fn with_memory(self, memory: &'static str) -> Self {
-        Self { memory, ..self }
+        Self { memory: Some(memory), ..self }
     }
 
     pub fn with_timeout(self, timeout_seconds: u32) -> Self {
@@ -67,7 +76,9 @@ impl Machine {
     /// `tessera run` with this machine's options. The caller adds its own, then `--` and the program.
     pub fn run(self) -> Command {
         let mut command = tessera();
-        command.args(["run", "--arch", self.arch.name(), "--mem", self.memory]);
+        command
+            .args(["run", "--arch", self.arch.name()])
+            .args(self.memory.into_iter().flat_map(|size| ["--mem", size]));
         command.args(["--cpus", &self.cpus.to_string(), "--timeout", &self.timeout_seconds.to_string()]);
         match self.kernel {
             Kernel::Linux => command.arg("--linux"),
@@ -94,11 +105,7 @@ impl Machine {
 
 impl fmt::Display for Machine {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kernel = match self.kernel {
-            Kernel::Linux => "linux",
-            Kernel::Tessera(profile) => profile,
-        };
-        write!(formatter, "{}/{kernel}/{}cpu", self.arch.name(), self.cpus)?;
+        write!(formatter, "{}/{}/{}cpu", self.arch.name(), self.kernel.name(), self.cpus)?;
         self.variant.map_or(Ok(()), |(label, _)| write!(formatter, "/{label}"))
     }
 }

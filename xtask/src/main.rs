@@ -13,6 +13,7 @@ mod profile;
 mod progress;
 mod run;
 mod setup;
+mod suites;
 mod toolchain;
 mod workspace;
 
@@ -64,18 +65,9 @@ enum Subcommand {
         #[arg(long)]
         arch: Arch,
     },
-    /// Build an outside test suite, and print its path
+    /// Build an outside test suite, and print where it is
     #[command(hide = true)]
-    Suite {
-        suite: Suite,
-        #[arg(long)]
-        arch: Arch,
-    },
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Suite {
-    Nolibc,
+    Suite(suites::Options),
 }
 
 fn main() -> ExitCode {
@@ -107,10 +99,7 @@ fn dispatch(subcommand: Subcommand) -> Result<u8> {
             }
             Ok(0)
         }
-        Subcommand::Suite { suite: Suite::Nolibc, arch } => {
-            println!("{}", setup::nolibc::program(arch)?.display());
-            Ok(0)
-        }
+        Subcommand::Suite(options) => suites::run(&options),
     }
 }
 

@@ -1,0 +1,4 @@
+//! The parts of the whole-system tests that boot nothing, and so are themselves tested on the host.
+
+pub mod calls;
+pub mod verdicts;
