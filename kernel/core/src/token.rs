@@ -8,6 +8,7 @@ use crate::sync::SpinLock;
 use crate::wait::{self, Key};
 use alloc::{boxed::Box, vec::Vec};
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use spin::Once;
 use tessera_abi::call::Rights;
 use tessera_abi::paging::Access;
 use tessera_abi::{Error, PAGE_SIZE, Result};
@@ -29,13 +30,15 @@ pub struct Token {
     length: AtomicUsize,
     /// The lock also orders growth.
     views: SpinLock<Vec<View>>,
+    observer: Once<fn(&'static AtomicU32)>,
 }
 
 impl Token {
     pub(crate) fn new(capacity: usize) -> Result<&'static Self> {
         let capacity = capacity.checked_next_multiple_of(PAGE_SIZE).ok_or(Error::NO_MEMORY)?;
         let base = window::reserve_shared(capacity)?;
-        Ok(Box::leak(try_box(Self { base, capacity, length: AtomicUsize::new(0), views: SpinLock::default() })?))
+        let (length, views) = (AtomicUsize::new(0), SpinLock::default());
+        Ok(Box::leak(try_box(Self { base, capacity, length, views, observer: Once::new() })?))
     }
 
     /// The token that the kernel image holds by this handle.
@@ -58,10 +61,19 @@ impl Token {
         Key::of(word)
     }
 
+    /// Has `observer` called with each word that is woken from now on, unless there is one already. It runs on the
+    /// waker's thread, perhaps with interrupts masked, and must not sleep.
+    pub fn observe(&self, observer: fn(&'static AtomicU32)) {
+        self.observer.call_once(|| observer);
+    }
+
     /// Wakes all who wait on the word at an offset.
     pub(crate) fn wake(&self, offset: usize) {
-        if offset < self.capacity {
-            wait::wake(Key::at(0, self.base + offset), wait::ANY, usize::MAX);
+        if let Some(word) = u32::try_from(offset / size_of::<AtomicU32>()).ok().and_then(|index| self.slot(index)) {
+            if let Some(observer) = self.observer.get() {
+                observer(word);
+            }
+            wait::wake(self.key(word), wait::ANY, usize::MAX);
         }
     }
 

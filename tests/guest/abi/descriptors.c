@@ -57,6 +57,76 @@ CASE(the_limit_on_descriptors_is_enforced) {
     EQUAL(dup(file), 31);
 }
 
+CASE(a_million_descriptors_can_be_numbered_and_polled) {
+    enum { MOST = 1 << 20, LAST = MOST - 1 };
+    struct pipe pipe = make_pipe(0);
+    FAILS(setrlimit(RLIMIT_NOFILE, &(struct rlimit){MOST + 1, MOST + 1}), EPERM);
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){MOST, MOST}));
+    EQUAL(dup2(pipe.writer, LAST), LAST);
+    FAILS(fcntl(LAST, F_DUPFD, LAST), EMFILE);
+    static uint64_t set[MOST / 64] = {[LAST / 64] = 1UL << 63};
+    EQUAL(select(MOST, NULL, (fd_set *)set, NULL, NULL), 1);
+    EQUAL(poll(&(struct pollfd){.fd = LAST, .events = POLLOUT}, 1, -1), 1);
+    FAILS(syscall(SYS_ppoll, set, MOST + 1, NULL, NULL, 8), EINVAL);
+}
+
+CASE(a_range_is_closed_or_marked) {
+    int file = make_file("file", "");
+    for (int number = 60; number < 70; number++) OK(dup2(file, number));
+    OK(close_range(62, 65, 0));
+    OK(close_range(61, 66, CLOSE_RANGE_CLOEXEC));
+    const int expected[] = {0, FD_CLOEXEC, -1, -1, -1, -1, FD_CLOEXEC, 0};
+    for (int index = 0; index < COUNT(expected); index++) EQUAL(fcntl(60 + index, F_GETFD), expected[index]);
+    OK(close_range(67, UINT_MAX, 0));
+    FAILS(close(69), EBADF);
+    FAILS(close_range(5, 4, 0), EINVAL);
+    FAILS(close_range(4, 5, 1), EINVAL);
+}
+
+static void *close_privately(void *number) {
+    OK(close_range((long)number, (long)number, CLOSE_RANGE_UNSHARE));
+    FAILS(close((long)number), EBADF);
+    return NULL;
+}
+
+CASE(a_range_can_be_closed_for_one_thread) {
+    long file = make_file("file", "kept");
+    join_thread(start_thread(close_privately, (void *)file));
+    READS(file, "kept");
+}
+
+CASE(requests_that_every_file_answers) {
+    enum { DUPLICATE_QUERY = 1027, BLOCK_SIZE_REQUEST = 2 };
+    int file = make_file("file", "data"), block_size;
+    long size;
+    EQUAL(fcntl(file, DUPLICATE_QUERY, OK(dup(file))), 1);
+    EQUAL(fcntl(file, DUPLICATE_QUERY, OK(open("file", O_RDONLY))), 0);
+    OK(ioctl(file, FIOCLEX));
+    EQUAL(fcntl(file, F_GETFD), FD_CLOEXEC);
+    OK(ioctl(file, FIONCLEX));
+    EQUAL(fcntl(file, F_GETFD), 0);
+    OK(ioctl(file, FIONBIO, &(int){1}));
+    EQUAL(fcntl(file, F_GETFL) & O_NONBLOCK, O_NONBLOCK);
+    OK(ioctl(file, BLOCK_SIZE_REQUEST, &block_size));
+    EQUAL(block_size, PAGE);
+    OK(ioctl(file, FIOQSIZE, &size));
+    EQUAL(size, PAGE);
+    FAILS(ioctl(make_pipe(0).reader, FIOQSIZE, &size), ENOTTY);
+}
+
+#ifdef SYS_select
+CASE(the_older_calls_work) {
+    int ends[2];
+    OK(syscall(SYS_pipe, ends));
+    EQUAL(syscall(SYS_dup2, ends[1], 40), 40);
+    WRITES(40, "x");
+    uint64_t set = 1UL << ends[0] | 1UL << 40;
+    EQUAL(syscall(SYS_select, 41, &set, NULL, NULL, NULL), 1);
+    EQUAL(set, 1UL << ends[0]);
+    EQUAL(syscall(SYS_poll, &(struct pollfd){.fd = ends[0], .events = POLLIN}, 1, -1), 1);
+}
+#endif
+
 static int lock(int file, int command, short type, off_t start, off_t length) {
     return fcntl(file, command, &(struct flock){.l_type = type, .l_start = start, .l_len = length});
 }

@@ -46,7 +46,7 @@ pub fn transfer(task: &Task, description: &Description) -> Transfer {
 
 /// The result of a system call that has moved `done` bytes and then met `outcome`. Progress outranks an error.
 #[inline(always)]
-fn conclude(task: &Task, done: usize, outcome: Result<()>) -> Result<usize> {
+pub fn conclude(task: &Task, done: usize, outcome: Result<()>) -> Result<usize> {
     let Err(error) = outcome else { return Ok(done) };
     if error == EPIPE {
         task.raise(SIGPIPE);
@@ -66,13 +66,15 @@ pub struct Channel<'a> {
     pub done: usize,
     /// Status flags of this call alone, such as `O_NONBLOCK` once it has enough to return.
     extra_flags: u32,
+    /// Those of the description's that this call does without.
+    waived_flags: u32,
 }
 
 impl<'a> Channel<'a> {
     /// Starts at an offset or at `CURRENT_POSITION`, on a description that [`is_direct`](Description::is_direct).
     #[inline(always)]
     pub fn new(task: &'a Task, description: &'a Description, start: u64) -> Self {
-        Self { task, description, start, done: 0, extra_flags: 0 }
+        Self { task, description, start, done: 0, extra_flags: 0, waived_flags: 0 }
     }
 
     /// Runs `work`, and gives the system call's result.
@@ -82,14 +84,14 @@ impl<'a> Channel<'a> {
         conclude(self.task, self.done, outcome)
     }
 
-    /// Adds status flags for the rest of the call.
-    pub fn add_flags(&mut self, flags: u32) {
-        self.extra_flags |= flags;
+    /// The same, with some status flags added and others waived.
+    pub fn with_flags(self, extra_flags: u32, waived_flags: u32) -> Self {
+        Self { extra_flags, waived_flags, ..self }
     }
 
     /// Makes the rest of the call give `EAGAIN` where it would sleep.
     pub fn stop_blocking(&mut self) {
-        self.add_flags(O_NONBLOCK);
+        self.extra_flags |= O_NONBLOCK;
     }
 
     /// Makes attempts until one does not give `EAGAIN`, sleeping in between, and counts the bytes that it moved. The
@@ -110,18 +112,19 @@ impl<'a> Channel<'a> {
                 && seen & (POLLIN | POLLHUP | POLLERR) == 0;
             if !is_futile {
                 let mut transfer = transfer(self.task, description);
-                transfer.flags |= self.extra_flags;
+                transfer.flags = transfer.flags & !self.waived_flags | self.extra_flags;
                 match attempt(transfer, offset) {
                     Err(EAGAIN) => {}
                     outcome => return outcome.inspect(|count| self.done += count),
                 }
             }
-            Self::sleep(description, self.extra_flags, seen)?;
+            Self::sleep(description, direction, self.extra_flags, seen)?;
         }
     }
 
     #[inline(never)]
-    fn sleep(description: &Description, extra_flags: u32, seen: u32) -> Result<()> {
+    fn sleep(description: &Description, direction: Direction, extra_flags: u32, seen: u32) -> Result<()> {
+        description.note_blocked(direction);
         match description.slot() {
             Some(slot) if (description.flags() | extra_flags) & O_NONBLOCK == 0 => slot.wait(seen, FOREVER),
             _ => Err(EAGAIN),

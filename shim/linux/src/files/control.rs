@@ -4,21 +4,21 @@ use super::channel::{lend, transfer};
 use super::description::Description;
 use super::descriptors::{duplicate, limit};
 use super::locks::{self, Scope};
+use super::notify;
 use super::table::index;
 use crate::Task;
 use crate::dispatch::Handler;
 use crate::user::UserPtr;
-use linux_raw_sys::general::{
-    F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_GETFL, F_GETLK, F_GETOWN, F_GETPIPE_SZ, F_OFD_GETLK, F_OFD_SETLK,
-    F_OFD_SETLKW, F_SETFD, F_SETFL, F_SETLK, F_SETLKW, F_SETPIPE_SZ, FASYNC, FD_CLOEXEC, O_APPEND, O_DIRECT, O_NOATIME,
-    O_NONBLOCK, S_IFIFO, S_IFREG,
+use linux_raw_sys::general::*;
+use linux_raw_sys::ioctl::{
+    FIGETBSZ, FIOASYNC, FIOCLEX, FIOGETOWN, FIONBIO, FIONCLEX, FIOQSIZE, FIOSETOWN, SIOCGPGRP, SIOCSPGRP,
 };
-use linux_raw_sys::ioctl::{FIOCLEX, FIONBIO, FIONCLEX};
-use tessera_api::errno::{EBADF, EFAULT, EINVAL, EPERM};
+use tessera_api::errno::{EBADF, EFAULT, EINVAL, ENOTTY, EPERM};
 use tessera_sdk::{Lease, LeaseMut, PAGE_SIZE, Result};
 
 /// The calls.
 pub const CALLS: &[(u32, Handler)] = calls! {
+    // Lacks: F_NOTIFY, F_CREATED_QUERY and the hints about how long written data lives.
     __NR_fcntl => control_descriptor,
     __NR_ioctl => control_stream,
 };
@@ -43,8 +43,9 @@ fn control_descriptor(task: &mut Task, descriptor: i32, command: u32, argument: 
             Ok(())
         }
         F_GETFL => return Ok(open.flags().into()),
+        F_DUPFD_QUERY => return Ok(core::ptr::eq(&*open, &*task.files.descriptors.get_any(number as i32)?).into()),
         _ if open.is_path() => Err(EBADF),
-        F_SETFL => set_status_flags(task, &open, number),
+        F_SETFL => set_status_flags(task, descriptor, &open, number),
         F_GETLK => locks::test(task, &open, Scope::Table, request),
         F_OFD_GETLK => locks::test(task, &open, Scope::Description, request),
         F_SETLK | F_SETLKW => locks::set(task, descriptor, &open, Scope::Table, request, command == F_SETLKW),
@@ -53,9 +54,7 @@ fn control_descriptor(task: &mut Task, descriptor: i32, command: u32, argument: 
         }
         F_GETPIPE_SZ => return pipe_capacity(0),
         F_SETPIPE_SZ => return pipe_capacity(number.max(1).into()),
-        // No owner can be set, so there is none.
-        F_GETOWN => Ok(()),
-        _ => Err(EINVAL),
+        _ => return notify::control(task, &open, command, argument),
     }
     .map(|()| 0)
 }
@@ -64,7 +63,7 @@ fn set_close_on_exec(task: &mut Task, descriptor: i32, close: bool) {
     task.files.descriptors.change(|slots| slots.set_close_on_exec(index(descriptor), close));
 }
 
-fn set_status_flags(task: &Task, description: &Description, flags: u32) -> Result<()> {
+fn set_status_flags(task: &Task, descriptor: i32, description: &Description, flags: u32) -> Result<()> {
     let (added, user) = (flags & !description.flags(), task.credentials.user);
     if added & O_NOATIME != 0
         && user.effective != 0
@@ -72,9 +71,11 @@ fn set_status_flags(task: &Task, description: &Description, flags: u32) -> Resul
     {
         return Err(EPERM);
     }
-    // There is no `SIGIO` and no packet mode. Linux too ignores `O_ASYNC` on what never blocks.
-    if (added & FASYNC != 0 && description.slot().is_some()) || (added & O_DIRECT != 0 && description.kind != S_IFREG) {
+    if added & O_DIRECT != 0 && description.kind != S_IFREG {
         return Err(EINVAL);
+    }
+    if (flags ^ description.flags()) & FASYNC != 0 && description.can_signal() {
+        notify::set_asynchronous(task, description, descriptor, flags & FASYNC != 0)?;
     }
     description.set_flags(O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME, flags);
     Ok(())
@@ -82,27 +83,41 @@ fn set_status_flags(task: &Task, description: &Description, flags: u32) -> Resul
 
 fn control_stream(task: &mut Task, descriptor: i32, request: u32, argument: usize) -> Result<u64> {
     let open = task.files.descriptors.get(descriptor)?;
+    let integer = UserPtr::<i32>::new(argument);
     match request {
         FIOCLEX | FIONCLEX => {
             drop(open);
             set_close_on_exec(task, descriptor, request == FIOCLEX);
-            Ok(0)
+            Ok(())
         }
-        FIONBIO => {
-            let is_on = UserPtr::<i32>::new(argument).read(task)? != 0;
-            open.set_flags(O_NONBLOCK, if is_on { O_NONBLOCK } else { 0 });
-            Ok(0)
+        FIONBIO => integer.read(task).map(|on| open.set_flags(O_NONBLOCK, if on != 0 { O_NONBLOCK } else { 0 })),
+        FIOASYNC => match integer.read(task)? != 0 {
+            is_on if is_on == (open.flags() & FASYNC != 0) => Ok(()),
+            is_on if open.can_signal() => notify::set_asynchronous(task, &open, descriptor, is_on),
+            _ => Err(ENOTTY),
+        },
+        FIOSETOWN | SIOCSPGRP if open.kind == S_IFSOCK => notify::set_owner(task, &open, integer.read(task)?),
+        FIOGETOWN | SIOCGPGRP if open.kind == S_IFSOCK => integer.write(task, &notify::owner(task, &open)),
+        FIGETBSZ => integer.write(task, &(PAGE_SIZE as i32)),
+        FIOQSIZE if matches!(open.kind, S_IFREG | S_IFDIR) => {
+            UserPtr::new(argument).write(task, &(task.shim.files.status_of(open.handle())?.blocks * 512))
         }
-        _ if let Some(outcome) = open.any_object().and_then(|object| object.control(task, request, argument)) => {
-            outcome
-        }
-        _ => lend(task, argument, PAGE_SIZE, |length| {
-            // The service touches only what the request defines, so it has no use for less.
-            if length < PAGE_SIZE {
-                return Err(EFAULT);
-            }
-            let (from, into) = (Lease::user(argument, length), LeaseMut::user(argument, length));
-            open.stream.control(transfer(task, &open), request, argument as u64, from, into)
-        }),
+        _ => return pass_on(task, &open, request, argument),
     }
+    .map(|()| 0)
+}
+
+/// Leaves a request to the description's object, or else to its service.
+fn pass_on(task: &Task, description: &Description, request: u32, argument: usize) -> Result<u64> {
+    if let Some(outcome) = description.any_object().and_then(|object| object.control(task, request, argument)) {
+        return outcome;
+    }
+    lend(task, argument, PAGE_SIZE, |length| {
+        // The service touches only what the request defines, so it has no use for less.
+        if length < PAGE_SIZE {
+            return Err(EFAULT);
+        }
+        let (from, into) = (Lease::user(argument, length), LeaseMut::user(argument, length));
+        description.stream.control(transfer(task, description), request, argument as u64, from, into)
+    })
 }

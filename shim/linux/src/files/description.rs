@@ -1,7 +1,10 @@
 //! Open descriptions: what `dup` and `fork` share, and the last close gives back to the services.
 
+use super::epoll::Interests;
 use super::locks::Owner;
+use super::notify::Notifier;
 use super::object::Object;
+use super::probe::Probe;
 use super::readiness::{Slot, SlotTable};
 use crate::{Shim, Task};
 use alloc::boxed::Box;
@@ -11,6 +14,7 @@ use linux_raw_sys::general::{
     O_ACCMODE, O_CLOEXEC, O_CREAT, O_EXCL, O_NOCTTY, O_PATH, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY, S_IFIFO,
 };
 use tessera_api::{Handle, Opened, Origin, Stream};
+use tessera_core::sync::SpinLock;
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, try_arc, try_box};
 
@@ -68,6 +72,14 @@ pub struct Endpoint {
     pub readiness: u32,
 }
 
+/// What watches a description's slot. Most have nothing.
+#[derive(Default)]
+pub struct Observers {
+    interests: Option<Arc<Interests>>,
+    /// For its owner.
+    pub notifier: Option<Box<Notifier>>,
+}
+
 /// An open description.
 pub struct Description {
     shim: &'static Shim,
@@ -88,6 +100,8 @@ pub struct Description {
     /// Those of them in which transfers go straight to the stream: none if there is an object.
     direct: u8,
     object: Option<Box<dyn Object>>,
+    /// They end at the last close, before the slot can become another's.
+    pub(super) observers: SpinLock<Observers>,
     backing: Backing,
 }
 
@@ -117,10 +131,16 @@ impl Description {
     }
 
     /// Makes one for an object, with a node whose path reads as `label`. The object keeps the slot's publisher alive.
-    pub fn of_object(task: &Task, label: &[u8], flags: u32, slot: Slot, object: impl Object) -> Result<Arc<Self>> {
+    pub fn of_object(
+        task: &Task,
+        label: &[u8],
+        flags: u32,
+        slot: impl Into<Option<Slot>>,
+        object: impl Object,
+    ) -> Result<Arc<Self>> {
         let node = task.shim.files.open_anonymous(task.credential(), 0o600, label)?;
         let mut description = Self::adopt(task.shim, node, flags, Backing::File)?;
-        description.slot = Some(slot);
+        description.slot = slot.into();
         description.with_object(object)
     }
 
@@ -169,6 +189,7 @@ impl Description {
             directions,
             direct: directions,
             object: None,
+            observers: SpinLock::default(),
             backing,
         };
         description.slot = shim.streams.file_readiness.slot(opened.readiness)?;
@@ -196,6 +217,22 @@ impl Description {
     #[inline(always)]
     pub fn slot(&self) -> Option<Slot> {
         self.slot
+    }
+
+    /// How to poll it, unless it is always ready.
+    pub(super) fn probe(&self, task: &Task) -> Result<Option<Probe>> {
+        match (self.slot, &self.object) {
+            (None, Some(object)) => object.probe(task),
+            (slot, _) => Ok(slot.map(Probe::Slot)),
+        }
+    }
+
+    /// The `epoll` items that watch it.
+    pub(super) fn interests(&self) -> Result<Arc<Interests>> {
+        match &mut self.observers.lock().interests {
+            Some(interests) => Ok(interests.clone()),
+            none => Ok(none.insert(try_arc(Interests::default())?).clone()),
+        }
     }
 
     /// Its object, if it has one.
@@ -252,10 +289,10 @@ impl Description {
         !self.is_path() && (self.kind == S_IFIFO || self.backing == Backing::Foreign || self.object.is_some())
     }
 
-    /// Whether it always polls as readable and writable.
+    /// Whether it is sure to always poll as readable and writable.
     #[inline]
     pub fn is_always_ready(&self) -> bool {
-        self.slot.is_none() && !self.is_path()
+        self.slot.is_none() && self.object.is_none() && !self.is_path()
     }
 
     /// Drops an owner's record locks on the file, if the owner has ever taken one.
@@ -272,6 +309,10 @@ impl Description {
 
 impl Drop for Description {
     fn drop(&mut self) {
+        if !self.is_always_ready() {
+            let observers = core::mem::take(&mut *self.observers.lock());
+            observers.interests.inspect(|interests| interests.withdraw());
+        }
         self.drop_locks_of(&self.lock_owner);
         // A descriptor is gone after `close` whatever happens, and no service has an error to report this late.
         if self.backing == Backing::Foreign {

@@ -5,25 +5,32 @@ mod attributes;
 mod buffer;
 mod channel;
 mod control;
+mod counter;
 mod description;
 mod descriptors;
+mod epoll;
 mod extras;
 mod locks;
 mod names;
+mod notify;
 mod object;
 mod parts;
 mod path;
 mod poll;
+mod probe;
 mod readiness;
 mod select;
+mod signal_queue;
 mod slots;
 mod splice;
 mod status;
 mod table;
+mod timer;
 mod transfer;
 mod vectors;
 mod volumes;
 mod watch;
+mod watchers;
 
 pub use buffer::Buffer;
 pub use channel::{MAX_TRANSFER, check_range, lend, transfer};
@@ -48,14 +55,18 @@ pub const CALLS: &[(u32, Handler)] = join_calls![
     arch::CALLS,
     attributes::CALLS,
     control::CALLS,
+    counter::CALLS,
     descriptors::CALLS,
+    epoll::CALLS,
     extras::CALLS,
     locks::CALLS,
     names::CALLS,
     poll::CALLS,
     select::CALLS,
+    signal_queue::CALLS,
     splice::CALLS,
     status::CALLS,
+    timer::CALLS,
     transfer::CALLS,
     vectors::CALLS,
     volumes::CALLS,

@@ -3,6 +3,8 @@
 use super::channel::{SMALL, transfer};
 use super::description::{Description, Direction};
 use super::parts::{Sink, Source};
+use super::probe::Probe;
+use super::readiness::Slot;
 use crate::Task;
 use core::any::Any;
 use core::cell::Cell;
@@ -30,6 +32,11 @@ pub trait Object: Any + Send + Sync {
         None
     }
 
+    /// How to poll it, if its description has no slot. By default it is always ready.
+    fn probe(&self, _task: &Task) -> Result<Option<Probe>> {
+        Ok(None)
+    }
+
     /// `lseek`, on anything but a socket.
     fn seek(&self, _offset: i64, _whence: u32) -> Result<u64> {
         Ok(0)
@@ -53,8 +60,7 @@ pub struct Request<'a> {
     /// What it uses.
     pub description: &'a Description,
     direction: Direction,
-    /// `O_NONBLOCK`, if the call must not sleep whatever the description says.
-    extra_flags: Cell<u32>,
+    may_block: Cell<bool>,
     /// Known from the first sleep on.
     deadline: Cell<Option<u64>>,
 }
@@ -63,43 +69,56 @@ impl<'a> Request<'a> {
     /// One that sleeps, unless the description has `O_NONBLOCK`, within the object's timeout for the direction.
     #[inline]
     pub fn new(task: &'a Task, description: &'a Description, direction: Direction) -> Self {
-        Self { task, description, direction, extra_flags: Cell::new(0), deadline: Cell::new(None) }
+        Self::with_blocking(task, description, direction, description.flags() & O_NONBLOCK == 0)
+    }
+
+    /// The same, whatever the description's flags say.
+    #[inline]
+    pub fn with_blocking(task: &'a Task, description: &'a Description, direction: Direction, may_block: bool) -> Self {
+        Self { task, description, direction, may_block: Cell::new(may_block), deadline: Cell::new(None) }
     }
 
     /// Makes the rest of the call give `EAGAIN` where it would sleep.
     pub fn stop_blocking(&self) {
-        self.extra_flags.set(O_NONBLOCK);
+        self.may_block.set(false);
     }
 
     /// Whether it may sleep.
     pub fn may_block(&self) -> bool {
-        (self.description.flags() | self.extra_flags.get()) & O_NONBLOCK == 0
+        self.may_block.get()
     }
 
     /// Who is using which stream.
     #[inline]
     pub fn transfer(&self) -> Transfer {
         let transfer = transfer(self.task, self.description);
-        Transfer { flags: transfer.flags | self.extra_flags.get(), ..transfer }
+        Transfer { flags: transfer.flags | if self.may_block() { 0 } else { O_NONBLOCK }, ..transfer }
     }
 
     /// Makes attempts until one does not give `EAGAIN`, sleeping on the description's slot in between. A timeout ends
     /// in `EAGAIN`, and a call that has one is not restarted after a signal.
     #[inline]
-    pub fn block<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    pub fn block<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        self.block_on(self.description.slot(), attempt)
+    }
+
+    /// The same, on another slot.
+    #[inline]
+    pub fn block_on<T>(&self, slot: Option<Slot>, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         loop {
             // A change during the attempt cuts the sleep short.
-            let seen = self.description.slot().map_or(0, |slot| slot.load());
+            let seen = slot.map_or(0, Slot::load);
             match attempt() {
-                Err(EAGAIN) => self.sleep(seen)?,
+                Err(EAGAIN) => self.sleep(slot, seen)?,
                 outcome => return outcome,
             }
         }
     }
 
     #[inline(never)]
-    fn sleep(&self, seen: u32) -> Result<()> {
-        let slot = self.description.slot().filter(|_| self.may_block()).ok_or(EAGAIN)?;
+    fn sleep(&self, slot: Option<Slot>, seen: u32) -> Result<()> {
+        self.description.note_blocked(self.direction);
+        let slot = slot.filter(|_| self.may_block()).ok_or(EAGAIN)?;
         let deadline = self.deadline.get().unwrap_or_else(|| {
             let timeout = self.description.any_object().and_then(|object| object.timeout(self.direction));
             timeout.map_or(FOREVER, |timeout| monotonic().saturating_add(timeout))

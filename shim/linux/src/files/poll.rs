@@ -1,7 +1,6 @@
 //! `ppoll`.
 
 use super::buffer::Buffer;
-use super::table::index;
 use super::watch::{apply_mask, deadline, report_remaining, until_ready};
 use crate::Task;
 use crate::dispatch::Handler;
@@ -45,15 +44,15 @@ pub fn poll(task: &Task, pointer: UserPtr<Entry>, count: u32, deadline: u64) -> 
         return Err(EINVAL);
     }
     if count == 0 {
-        return until_ready(task, deadline, |_, _| Ok(0));
+        return until_ready(task, deadline, |_| Ok(0));
     }
     let mut buffer = Buffer::<Entry, 8>::new();
     let entries = buffer.room(count as usize)?;
     pointer.read_slice(task, entries)?;
-    let outcome = until_ready(task, deadline, |slots, watch| {
+    let outcome = until_ready(task, deadline, |watch| {
         let mut ready = 0;
         for entry in entries.iter_mut() {
-            let events = if entry.descriptor < 0 { 0 } else { watch.events(slots.get(index(entry.descriptor)))? };
+            let events = if entry.descriptor < 0 { 0 } else { watch.events(entry.descriptor)? };
             entry.found = (events & (u32::from(entry.wanted) | POLLERR | POLLHUP | POLLNVAL)) as u16;
             ready += usize::from(entry.found != 0);
         }

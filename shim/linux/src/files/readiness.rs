@@ -1,5 +1,6 @@
 //! The words that say whether a description is ready: those in services' tokens, and the shim's own.
 
+use super::watchers;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU32, Ordering};
 use tessera_api::Stream;
@@ -18,7 +19,9 @@ pub struct SlotTable(&'static Token);
 impl SlotTable {
     /// Fetches the table.
     pub fn of(stream: &dyn Stream) -> Result<Self> {
-        Token::from_handle(stream.readiness()?.handle()).map(Self)
+        let token = Token::from_handle(stream.readiness()?.handle())?;
+        token.observe(|word| watchers::tell(Slot(word)));
+        Ok(Self(token))
     }
 
     /// The slot that the service has numbered so, unless that is [`ALWAYS_READY`].
@@ -32,7 +35,28 @@ impl SlotTable {
 #[derive(Clone, Copy)]
 pub struct Slot(&'static AtomicU32);
 
+impl PartialEq for Slot {
+    fn eq(&self, other: &Self) -> bool {
+        core::ptr::eq(self.0, other.0)
+    }
+}
+
 impl Slot {
+    /// Tells slots apart.
+    pub(super) fn address(self) -> usize {
+        self.0.as_ptr() as usize
+    }
+
+    /// Sets bits that are the shim's, and returns what the word held.
+    pub(super) fn set(self, bits: u32) -> u32 {
+        self.0.fetch_or(bits, Ordering::AcqRel)
+    }
+
+    /// Clears such bits, and returns what the word held.
+    pub(super) fn clear(self, bits: u32) -> u32 {
+        self.0.fetch_and(!bits, Ordering::AcqRel)
+    }
+
     /// The word now.
     #[inline(always)]
     pub fn load(self) -> u32 {
@@ -47,7 +71,7 @@ impl Slot {
 
     /// Asks for a wake-up at the next change, and returns what the word holds until then.
     pub fn watch(self) -> u32 {
-        self.0.fetch_or(WAITER, Ordering::AcqRel) | WAITER
+        self.set(WAITER) | WAITER
     }
 
     /// Where that wake-up comes.
@@ -121,6 +145,7 @@ impl Beacon {
     /// As [`Readiness::change`](readiness::Readiness::change), for all events.
     pub fn announce(&self, events: u32, news: u32) {
         if readiness::change(self.0.0, EVENTS, events, news) {
+            watchers::tell(self.0);
             wait::wake(self.0.key(), wait::ANY, usize::MAX);
         }
     }

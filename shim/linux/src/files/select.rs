@@ -46,7 +46,7 @@ fn select_with_mask(
 pub fn select(task: &Task, count: i32, sets: [Set; 3], deadline: u64) -> Result<usize> {
     let count = usize::try_from(count).map_err(|_| EINVAL)?.min(task.files.descriptors.inspect(|slots| slots.span()));
     if count == 0 {
-        return until_ready(task, deadline, |_, _| Ok(0));
+        return until_ready(task, deadline, |_| Ok(0));
     }
     let groups = count.div_ceil(GROUP);
     let mut buffer = Buffer::<u64, 12>::new();
@@ -57,16 +57,17 @@ pub fn select(task: &Task, count: i32, sets: [Set; 3], deadline: u64) -> Result<
         words[groups - 1] &= u64::MAX >> (groups * GROUP - count);
     }
     let mut is_first_scan = true;
-    let ready = until_ready(task, deadline, |slots, watch| {
+    let ready = until_ready(task, deadline, |watch| {
         let mut ready = 0;
         for group in 0..groups {
-            let (places, marks) = ([group, groups + group, 2 * groups + group], slots.marks(group));
+            let places = [group, groups + group, 2 * groups + group];
+            let marks = task.files.descriptors.inspect(|slots| slots.marks(group));
             let wanted = places.map(|place| wanted[place]);
             // A descriptor that is closed during the wait counts as ready instead.
             if is_first_scan && (wanted[0] | wanted[1] | wanted[2]) & !marks.used != 0 {
                 return Err(EBADF);
             }
-            let words = scan_group(wanted, marks.always_ready, |bit| watch.events(slots.get(group * GROUP + bit)))?;
+            let words = scan_group(wanted, marks.always_ready, |bit| watch.events((group * GROUP + bit) as i32))?;
             for (place, word) in places.into_iter().zip(words) {
                 found[place] = word;
                 ready += word.count_ones() as usize;

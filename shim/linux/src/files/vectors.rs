@@ -12,28 +12,40 @@ use super::transfer::position;
 use crate::Task;
 use crate::dispatch::Handler;
 use crate::user::UserPtr;
-use linux_raw_sys::general::{O_NONBLOCK, PIPE_BUF};
+use linux_raw_sys::general::{
+    O_APPEND, O_NONBLOCK, PIPE_BUF, RWF_APPEND, RWF_DSYNC, RWF_HIPRI, RWF_NOWAIT, RWF_SYNC, S_IFDIR, S_IFIFO, S_IFREG,
+};
 use tessera_api::CURRENT_POSITION;
-use tessera_api::errno::{EBADF, EINVAL, ESPIPE};
+use tessera_api::errno::{EBADF, EINVAL, EOPNOTSUPP, ESPIPE};
 use tessera_sdk::Result;
 
 /// The calls. On a 64-bit machine the low word of an offset is all of it.
 pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_readv => |task: &mut Task, descriptor: i32, parts: UserPtr<Part>, count: u32| {
-        transfer_parts(task, descriptor, Read, CURRENT_POSITION, parts, count)
+        transfer_parts(task, descriptor, Read, CURRENT_POSITION, parts, count, 0)
     },
     __NR_writev => |task: &mut Task, descriptor: i32, parts: UserPtr<Part>, count: u32| {
-        transfer_parts(task, descriptor, Write, CURRENT_POSITION, parts, count)
+        transfer_parts(task, descriptor, Write, CURRENT_POSITION, parts, count, 0)
     },
     __NR_preadv => |task: &mut Task, descriptor: i32, parts: UserPtr<Part>, count: u32, offset: i64| {
-        transfer_parts(task, descriptor, Read, position(offset)?, parts, count)
+        transfer_parts(task, descriptor, Read, position(offset)?, parts, count, 0)
     },
     __NR_pwritev => |task: &mut Task, descriptor: i32, parts: UserPtr<Part>, count: u32, offset: i64| {
-        transfer_parts(task, descriptor, Write, position(offset)?, parts, count)
+        transfer_parts(task, descriptor, Write, position(offset)?, parts, count, 0)
+    },
+    __NR_preadv2 => |task: &mut Task, descriptor: i32, parts: UserPtr<Part>, count: u32, offset: i64, _: u64, flags: u32| {
+        transfer_parts(task, descriptor, Read, position_or_current(offset)?, parts, count, flags)
+    },
+    __NR_pwritev2 => |task: &mut Task, descriptor: i32, parts: UserPtr<Part>, count: u32, offset: i64, _: u64, flags: u32| {
+        transfer_parts(task, descriptor, Write, position_or_current(offset)?, parts, count, flags)
     },
 };
 
 type Bytes = Buffer<u8, 256>;
+
+fn position_or_current(offset: i64) -> Result<u64> {
+    if offset == -1 { Ok(CURRENT_POSITION) } else { position(offset) }
+}
 
 fn transfer_parts(
     task: &Task,
@@ -42,12 +54,13 @@ fn transfer_parts(
     offset: u64,
     pointer: UserPtr<Part>,
     count: u32,
+    flags: u32,
 ) -> Result<usize> {
     let open = task.files.descriptors.get_any(descriptor)?;
-    let access = Access::new(task, &open, direction, offset)?;
+    let mut access = Access::new(task, &open, direction, offset)?;
     let mut vector = Vector::new();
     let parts = vector.read(task, pointer, count as usize)?;
-    if parts.len() == 0 { Ok(0) } else { access.transfer(parts) }
+    if parts.len() == 0 { Ok(0) } else { access.apply(flags).and_then(|()| access.transfer(parts)) }
 }
 
 /// Leave to move bytes one way through a description, be it a stream's or an object's.
@@ -61,6 +74,7 @@ pub struct Access<'a> {
     pub offset: u64,
     /// Status flags to add to the description's.
     pub flags: u32,
+    waived_flags: u32,
 }
 
 impl<'a> Access<'a> {
@@ -71,10 +85,34 @@ impl<'a> Access<'a> {
             return Err(ESPIPE);
         }
         if description.allows(direction) {
-            Ok(Self { task, description, direction, offset, flags: 0 })
+            Ok(Self { task, description, direction, offset, flags: 0, waived_flags: 0 })
         } else {
             Err(EBADF)
         }
+    }
+
+    /// Applies the `RWF_*` flags of one call. Those about speed and durability change nothing where all is in memory.
+    fn apply(&mut self, flags: u32) -> Result<()> {
+        const RWF_NOAPPEND: u32 = 0x20;
+        let description = self.description;
+        // Linux offers no such promise for a file in memory, a FIFO or a terminal.
+        let can_refuse_to_wait = match description.kind {
+            S_IFREG | S_IFDIR => false,
+            S_IFIFO => description.slot_predicts_reads(),
+            _ => description.terminal_handle().is_none(),
+        };
+        let known = RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_APPEND | RWF_NOAPPEND;
+        if flags & !(known | if can_refuse_to_wait { RWF_NOWAIT } else { 0 }) != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        self.flags |= if flags & RWF_NOWAIT == 0 { 0 } else { O_NONBLOCK };
+        match flags & (RWF_APPEND | RWF_NOAPPEND) {
+            0 => {}
+            RWF_APPEND => self.flags |= O_APPEND,
+            RWF_NOAPPEND => self.waived_flags = O_APPEND,
+            _ => return Err(EINVAL),
+        }
+        Ok(())
     }
 
     /// Refuses a transfer whose end is past the largest offset.
@@ -111,8 +149,7 @@ impl<'a> Access<'a> {
         }
     }
 
-    /// A way to wait for the description.
-    pub fn request(&self) -> Request<'a> {
+    fn request(&self) -> Request<'a> {
         let request = Request::new(self.task, self.description, self.direction);
         if self.flags & O_NONBLOCK != 0 {
             request.stop_blocking();
@@ -121,9 +158,7 @@ impl<'a> Access<'a> {
     }
 
     fn channel(&self) -> Channel<'a> {
-        let mut channel = Channel::new(self.task, self.description, self.offset);
-        channel.add_flags(self.flags);
-        channel
+        Channel::new(self.task, self.description, self.offset).with_flags(self.flags, self.waived_flags)
     }
 }
 

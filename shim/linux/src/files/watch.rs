@@ -1,21 +1,21 @@
 //! Waiting for any of several descriptors: what `poll` and `select` share. It makes no call to a service.
 
-use super::description::Description;
-use super::table::Descriptions;
+use super::probe::Probe;
+use super::table::Open;
 use crate::user::UserPtr;
 use crate::{RESTART_UNLESS_HANDLED, Task};
 use alloc::vec::Vec;
-use linux_raw_sys::general::{POLLIN, POLLNVAL, POLLOUT, POLLRDNORM, POLLWRNORM};
+use linux_raw_sys::general::POLLNVAL;
 use tessera_api::errno::{EINTR, EINVAL};
-use tessera_api::readiness::EVENTS;
+use tessera_api::readiness::{READABLE, WRITABLE};
 use tessera_core::wait::{self, Key};
-use tessera_sdk::fallible::{Arc, TryGrow};
+use tessera_sdk::fallible::TryGrow;
 use tessera_sdk::time::{FOREVER, monotonic};
 use tessera_sdk::{Error, Result};
 use zerocopy::{Immutable, IntoBytes};
 
 /// The deadline of a call that only looks.
-const AT_ONCE: u64 = 0;
+pub const AT_ONCE: u64 = 0;
 
 /// The deadline for a timeout in nanoseconds.
 #[inline]
@@ -25,6 +25,12 @@ pub fn deadline(timeout: Option<u64>) -> u64 {
         Some(0) => AT_ONCE,
         Some(timeout) => monotonic().saturating_add(timeout).min(FOREVER - 1),
     }
+}
+
+/// The deadline for a timeout in milliseconds, where a negative one means none.
+#[inline]
+pub fn deadline_in_milliseconds(timeout: i32) -> u64 {
+    deadline(u64::try_from(timeout).ok().map(|milliseconds| milliseconds * 1_000_000))
 }
 
 /// Blocks the signals in a mask, if there is one, for the length of the call.
@@ -59,46 +65,54 @@ pub fn report_remaining<T: IntoBytes + Immutable>(
 }
 
 /// The descriptions that a scan has looked at.
-#[derive(Default)]
-pub struct Watch {
+pub struct Watch<'a> {
+    task: &'a Task,
     /// Whether a sleep follows if nothing is ready. Until then nothing is recorded.
     is_armed: bool,
     /// Each is kept open through the sleep, with the word that its slot held.
-    watched: Vec<(Arc<Description>, u32)>,
+    watched: Vec<(Probe, u32, Open<'a>)>,
     keys: Vec<Key>,
 }
 
-impl Watch {
-    /// The `POLL*` events that hold now for what a descriptor names.
-    #[inline]
-    pub fn events(&mut self, description: Option<&Arc<Description>>) -> Result<u32> {
-        let Some(description) = description.filter(|description| !description.is_path()) else { return Ok(POLLNVAL) };
-        let Some(slot) = description.slot() else { return Ok(POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM) };
-        if !self.is_armed {
-            return Ok(slot.load() & EVENTS);
+impl<'a> Watch<'a> {
+    /// The `POLL*` events that hold now for a descriptor.
+    #[inline(always)]
+    pub fn events(&mut self, descriptor: i32) -> Result<u32> {
+        let Ok(open) = self.task.files.descriptors.get_any(descriptor) else { return Ok(POLLNVAL) };
+        match open.slot() {
+            Some(slot) if !self.is_armed => Ok(slot.events()),
+            _ => self.probe(open),
         }
-        let word = slot.watch();
-        self.keys.try_push(slot.key())?;
-        self.watched.try_push((description.clone(), word))?;
-        Ok(word & EVENTS)
+    }
+
+    #[inline(never)]
+    fn probe(&mut self, open: Open<'a>) -> Result<u32> {
+        let Some(probe) = open.probe(self.task)? else {
+            return Ok(if open.is_path() { POLLNVAL } else { READABLE | WRITABLE });
+        };
+        if !self.is_armed {
+            return Ok(probe.events(self.task));
+        }
+        let (word, events) = (probe.slot().watch(), probe.events(self.task));
+        self.keys.try_push(probe.slot().key())?;
+        self.watched.try_push((probe, word, open)).map(|()| events)
     }
 
     fn is_unchanged(&self) -> bool {
-        self.watched.iter().all(|(description, word)| description.slot().is_some_and(|slot| slot.load() == *word))
+        self.watched.iter().all(|(probe, word, _)| probe.slot().load() == *word)
     }
 }
 
-/// Repeats `scan`, which counts what is ready, until it finds something or the deadline has passed. A scan may run
-/// under the table's spin lock.
+/// Repeats `scan`, which counts what is ready, until it finds something or the deadline has passed.
 #[inline]
 pub fn until_ready(
     task: &Task,
     mut deadline: u64,
-    mut scan: impl FnMut(&Descriptions, &mut Watch) -> Result<usize>,
+    mut scan: impl FnMut(&mut Watch<'_>) -> Result<usize>,
 ) -> Result<usize> {
-    let mut watch = Watch::default();
+    let mut watch = Watch { task, is_armed: false, watched: Vec::new(), keys: Vec::new() };
     loop {
-        let ready = task.files.descriptors.inspect(|slots| scan(slots, &mut watch))?;
+        let ready = scan(&mut watch)?;
         if ready > 0 {
             return Ok(ready);
         }
