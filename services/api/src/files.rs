@@ -1,7 +1,7 @@
 //! Names, attributes and locks of files: what `fs` offers besides [`Stream`](crate::Stream).
 
-use crate::{CredentialId, Handle, Pid};
-use tessera_sdk::{LeaseMut, MemoryObject, Result, Shared, interface, plain};
+use crate::{CredentialId, Handle, Pid, Transfer};
+use tessera_sdk::{Lease, LeaseMut, MemoryObject, Result, Shared, interface, plain};
 
 /// A root, a working directory, a umask and a mount namespace.
 #[plain]
@@ -20,6 +20,10 @@ impl Handle {
     /// Nothing that is open. As [`Origin::at`] it fails a relative path with `EBADF`.
     pub const NONE: Self = Self(u32::MAX - 1);
 }
+
+/// Among the flags of a [`Transfer`] or of [`Files::set_size`]: the caller's `RLIMIT_FSIZE` is finite, so `fs` must ask
+/// what it is. Then `EFBIG` means that it was reached.
+pub const SIZE_LIMITED: u32 = 1 << 31;
 
 /// Who looks a path up, and from where.
 #[plain]
@@ -96,6 +100,23 @@ pub struct Metadata {
     pub changed: Timestamp,
 }
 
+/// What `statx` tells.
+#[plain]
+pub struct ExtendedMetadata {
+    /// What `stat` does.
+    pub basic: Metadata,
+    /// When the file was made, if `known` has `STATX_BTIME`.
+    pub born: Timestamp,
+    /// The number of its mount, which is never reused.
+    pub mount: u64,
+    /// `STATX_*`.
+    pub known: u64,
+    /// `STATX_ATTR_*`.
+    pub attributes: u32,
+    /// Those that the file system has.
+    pub possible_attributes: u32,
+}
+
 /// What `statfs` tells. Blocks are pages.
 #[plain]
 pub struct Volume {
@@ -143,6 +164,10 @@ pub struct Executable {
     pub user: u32,
     /// The group.
     pub group: u32,
+    /// The start of its `security.capability`; zeros if it has none, or the mount does not honour it.
+    pub capabilities: [u32; 5],
+    /// Non-zero if the caller may not read it.
+    pub unreadable: u32,
 }
 
 /// The file system's name space. Paths have no terminating zero, and `flags` are `AT_*` unless said otherwise.
@@ -150,6 +175,12 @@ pub struct Executable {
 pub trait Files {
     /// Opens with `O_*` flags. Opening a FIFO may sleep.
     fn open(&self, origin: Origin, path: &[u8], flags: u32, mode: u32) -> Result<Opened>;
+    /// Opens, with the walk held to `RESOLVE_*` flags.
+    fn open_resolving(&self, origin: Origin, path: &[u8], flags: u32, mode: u32, resolve: u32) -> Result<Opened>;
+    /// Opens `/dev/pts/N` with `O_*` flags, whatever its permissions.
+    fn open_pseudo_terminal(&self, origin: Origin, number: u32, flags: u32) -> Result<Opened>;
+    /// `memfd_create`, with `MFD_*` flags.
+    fn open_memory(&self, credential: CredentialId, name: &[u8], flags: u32) -> Result<Opened>;
     /// Opens a program for `exec`, if the caller may run it.
     fn open_executable(&self, origin: Origin, path: &[u8], flags: u32) -> Result<Executable>;
     /// Opens a new node that has no name and no contents, for a description whose transfers go elsewhere. With
@@ -164,6 +195,12 @@ pub trait Files {
     fn status(&self, origin: Origin, path: &[u8], flags: u32) -> Result<Metadata>;
     /// The attributes of an open file.
     fn status_of(&self, handle: Handle) -> Result<Metadata>;
+    /// All that is known of a named file.
+    fn extended_status(&self, origin: Origin, path: &[u8], flags: u32) -> Result<ExtendedMetadata>;
+    /// An open file's position, the number of its mount and its inode number.
+    fn describe(&self, handle: Handle) -> Result<[u64; 3]>;
+    /// The attributes of a socket's name, if the caller may write to it. `ECONNREFUSED` for any other kind of file.
+    fn find_socket(&self, origin: Origin, path: &[u8]) -> Result<Metadata>;
     /// The file system that holds a file.
     fn volume(&self, origin: Origin, path: &[u8], flags: u32) -> Result<Volume>;
     /// Checks `R_OK`, `W_OK` and `X_OK`, by the real ids unless `AT_EACCESS` is given.
@@ -194,6 +231,36 @@ pub trait Files {
     /// Sets the size. With `AT_EMPTY_PATH` it is `ftruncate`: the handle must be open for writing.
     fn set_size(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<()>;
 
+    /// Copies an extended attribute's value, and returns its length. An empty lease asks only for that.
+    fn attribute(&self, origin: Origin, path: &[u8], flags: u32, name: &[u8], into: LeaseMut<'_>) -> Result<usize>;
+    /// Likewise for the names of all that the caller may see, each with a zero after it.
+    fn attribute_names(&self, origin: Origin, path: &[u8], flags: u32, into: LeaseMut<'_>) -> Result<usize>;
+    /// Sets one. `how` has the `XATTR_*` flags.
+    fn set_attribute(
+        &self,
+        origin: Origin,
+        path: &[u8],
+        flags: u32,
+        name: &[u8],
+        value: Lease<'_>,
+        how: u32,
+    ) -> Result<()>;
+    /// Removes one.
+    fn remove_attribute(&self, origin: Origin, path: &[u8], flags: u32, name: &[u8]) -> Result<()>;
+
+    /// Makes an inotify instance: a stream from which events are read.
+    fn open_watcher(&self, credential: CredentialId) -> Result<Opened>;
+    /// Watches a file, with `IN_*` flags, and returns the watch's number.
+    fn add_watch(&self, watcher: Handle, origin: Origin, path: &[u8], mask: u32) -> Result<u32>;
+    /// Ends a watch.
+    fn remove_watch(&self, watcher: Handle, number: u32) -> Result<()>;
+
+    /// `fallocate`, with `FALLOC_FL_*` flags.
+    fn allocate(&self, transfer: Transfer, mode: u32, offset: u64, length: u64) -> Result<()>;
+    /// A file's `F_SEAL_*`.
+    fn seals(&self, handle: Handle) -> Result<u32>;
+    /// Adds to them.
+    fn add_seals(&self, handle: Handle, seals: u32) -> Result<()>;
     /// Moves the position, and returns it.
     fn seek(&self, handle: Handle, offset: i64, whence: u32) -> Result<u64>;
     /// Reads `linux_dirent64` records from the position.
@@ -208,7 +275,11 @@ pub trait Files {
     /// Drops an owner's record locks on the file, whatever the handle was opened for.
     fn unlock_all(&self, handle: Handle, owner: u64) -> Result<()>;
     /// `flock`, with `LOCK_*` flags. The lock goes with the handle.
-    fn lock_whole(&self, handle: Handle, operation: u32) -> Result<()>;
+    fn lock_whole(&self, handle: Handle, process: Pid, operation: u32) -> Result<()>;
+    /// `F_SETLEASE`. The lease goes with the handle, and the process gets `SIGIO` when an opener wants it broken.
+    fn set_lease(&self, transfer: Transfer, kind: u32) -> Result<()>;
+    /// `F_GETLEASE`.
+    fn lease(&self, handle: Handle) -> Result<u32>;
 
     /// A copy of a context.
     fn copy_context(&self, context: ContextId) -> Result<ContextId>;
@@ -216,6 +287,8 @@ pub trait Files {
     fn drop_context(&self, context: ContextId) -> Result<()>;
     /// Sets the context's working directory, or with `root` its root.
     fn change_directory(&self, origin: Origin, path: &[u8], flags: u32, root: bool) -> Result<()>;
+    /// The context's umask.
+    fn umask(&self, context: ContextId) -> Result<u32>;
     /// Sets the context's umask, and returns the old one.
     fn set_umask(&self, context: ContextId, mask: u32) -> Result<u32>;
 
@@ -225,9 +298,16 @@ pub trait Files {
     fn unmount(&self, origin: Origin, path: &[u8], flags: u32) -> Result<()>;
     /// The text of `/proc/mounts`, cut to fit.
     fn mount_table(&self, into: LeaseMut<'_>) -> Result<usize>;
+    /// Likewise for `/proc/N/mountinfo`.
+    fn mount_information(&self, into: LeaseMut<'_>) -> Result<usize>;
 
     /// Fills the buffer from the generator behind `/dev/urandom`.
     fn random(&self, into: &mut [u8]) -> Result<usize>;
+}
+
+/// What `tty` needs of `fs`.
+#[interface]
+pub trait TerminalNames {
     /// Makes `/dev/pts/N` for its owner.
     fn add_pseudo_terminal(&self, number: u32, credential: CredentialId) -> Result<()>;
     /// Removes `/dev/pts/N`.
@@ -247,9 +327,13 @@ pub struct FilePages {
     pub pin: Handle,
     /// The file system's device number.
     pub device: u32,
-    /// The `PROT_*` that the mapping may ever have, by how the file was opened and mounted.
+    /// The `PROT_*` that the mapping may ever have, by how the file was opened and mounted; and perhaps
+    /// [`WRITE_SEALED`].
     pub allowed: u64,
 }
+
+/// In [`FilePages::allowed`]: it is a seal that withholds `PROT_WRITE`.
+pub const WRITE_SEALED: u64 = 1 << 32;
 
 /// What `mm` needs of `fs`.
 #[interface]
@@ -258,4 +342,8 @@ pub trait FileMapping {
     fn acquire(&self, handle: Handle, shared: bool) -> Result<FilePages>;
     /// Lets go of what `acquire` held.
     fn release(&self, pin: Handle) -> Result<()>;
+    /// Lets go of what `acquire` held. `stores` says that it was shared, and allowed `PROT_WRITE`.
+    fn release_pages(&self, pin: Handle, stores: bool) -> Result<()>;
+    /// Makes a hole in a file that is held so that stores reach it.
+    fn punch(&self, pin: Handle, offset: u64, length: u64) -> Result<()>;
 }

@@ -25,6 +25,8 @@ pub struct OpenTerminal {
 pub trait Terminals {
     /// Opens the terminal with this device number, with `O_*` flags. `fs` has checked the permissions.
     fn open(&self, device: u32, flags: u32, process: Pid, credential: CredentialId) -> Result<OpenTerminal>;
+    /// `vhangup`: ends every present use of the process's controlling terminal, if it has one.
+    fn revoke(&self, process: Pid) -> Result<()>;
     /// Takes a terminal from a session whose leader has exited. `proc` holds no lock while it calls.
     fn session_ended(&self, terminal: u32) -> Result<()>;
 }

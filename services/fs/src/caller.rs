@@ -2,8 +2,9 @@
 
 use crate::inode::Inode;
 use alloc::vec::Vec;
-use linux_raw_sys::general::{S_IFDIR, S_IFMT, S_ISGID, S_ISUID, S_IXGRP, X_OK};
-use tessera_api::{CredentialId, Credentials, Metadata, Processes, errno::EACCES};
+use linux_raw_sys::general::*;
+use tessera_api::errno::{EACCES, EPERM};
+use tessera_api::{CredentialId, Credentials, Metadata, Processes};
 use tessera_sdk::fallible::{Arc, HashMap, TryGrow, TryPut, try_arc};
 use tessera_sdk::{Result, sync::Mutex};
 use zerocopy::IntoBytes;
@@ -17,68 +18,82 @@ struct Subject {
     groups: Vec<u32>,
 }
 
-/// The ids that a request is checked against.
+/// The ids and capabilities that a request is checked against.
 pub struct Caller {
     pub user: u32,
     pub group: u32,
+    capabilities: u64,
     /// None for [`CredentialId::ROOT`].
     subject: Option<Arc<Subject>>,
 }
 
 impl Caller {
+    #[inline(always)]
+    fn new(credentials: &Credentials) -> Self {
+        let Credentials { user, group, capabilities, .. } = credentials;
+        Self { user: user.files, group: group.files, capabilities: capabilities.effective, subject: None }
+    }
+
     /// The same caller as `access` sees them.
     pub fn by_real_ids(self) -> Self {
-        let Credentials { user, group, .. } = self.credentials();
-        Self { user: user.real, group: group.real, ..self }
+        let credentials = self.subject.as_ref().map_or(Credentials::ROOT, |subject| subject.credentials);
+        Self { subject: self.subject, ..Self::new(&credentials.for_access()) }
     }
 
-    fn credentials(&self) -> Credentials {
-        self.subject.as_ref().map(|subject| subject.credentials).unwrap_or_default()
+    /// The user whose limits count.
+    pub fn effective_user(&self) -> u32 {
+        self.subject.as_ref().map_or(0, |subject| subject.credentials.user.effective)
     }
 
-    /// Whether they override the permissions of files.
-    #[inline]
-    pub fn is_privileged(&self) -> bool {
-        self.user == 0
+    /// Whether they have a `CAP_*`.
+    #[inline(always)]
+    pub fn can(&self, capability: u32) -> bool {
+        self.capabilities >> capability & 1 != 0
     }
 
-    /// Whether they may mount, change root and exceed limits.
-    pub fn is_administrator(&self) -> bool {
-        self.credentials().user.effective == 0
+    /// `EPERM` unless they [can](Self::can).
+    pub fn require_capability(&self, capability: u32) -> Result<()> {
+        if self.can(capability) { Ok(()) } else { Err(EPERM) }
     }
 
     /// Whether they may act as the file's owner.
     pub fn owns(&self, file: &Metadata) -> bool {
-        self.is_privileged() || self.user == file.user
+        self.user == file.user || self.can(CAP_FOWNER)
     }
 
-    fn is_member_of(&self, group: u32) -> bool {
+    pub fn is_member_of(&self, group: u32) -> bool {
         self.group == group || self.subject.as_ref().is_some_and(|subject| subject.groups.binary_search(&group).is_ok())
     }
 
-    /// Whether they may give a file to the group, or make it set-group-id for it.
+    /// Whether they may make a file set-group-id for the group.
     pub fn speaks_for(&self, group: u32) -> bool {
-        self.is_privileged() || self.is_member_of(group)
+        self.can(CAP_FSETID) || self.is_member_of(group)
     }
 
     /// Whether they have all of the `R_OK`, `W_OK` and `X_OK` in `wanted`.
     #[inline]
     pub fn may(&self, file: &Metadata, wanted: u32) -> bool {
-        if self.is_privileged() {
-            return wanted & X_OK == 0 || file.mode & S_IFMT == S_IFDIR || file.mode & 0o111 != 0;
-        }
         let granted = match self.user == file.user {
             true => file.mode >> 6,
             false if self.is_member_of(file.group) => file.mode >> 3,
             false => file.mode,
         };
+        let (read_or_search, overridable) = match file.mode & S_IFMT {
+            S_IFDIR => (wanted & W_OK == 0, true),
+            _ => (wanted == R_OK, wanted & X_OK == 0 || file.mode & 0o111 != 0),
+        };
         wanted & !granted == 0
+            || overridable && self.can(CAP_DAC_OVERRIDE)
+            || read_or_search && self.can(CAP_DAC_READ_SEARCH)
     }
 
-    /// `EACCES` unless they [may](Self::may).
+    /// `EACCES` unless they [may](Self::may), and `EPERM` for writing to what is immutable.
     #[inline(always)]
     pub fn require(&self, inode: &Inode, wanted: u32) -> Result<()> {
-        if self.is_privileged() && wanted & X_OK == 0 { Ok(()) } else { self.require_by_mode(inode, wanted) }
+        if wanted & W_OK != 0 {
+            inode.forbid(FS_IMMUTABLE_FL)?;
+        }
+        if self.can(CAP_DAC_OVERRIDE) && wanted & X_OK == 0 { Ok(()) } else { self.require_by_mode(inode, wanted) }
     }
 
     #[inline(never)]
@@ -92,9 +107,10 @@ impl Caller {
         file.mode & !if keeps_group { S_ISUID } else { S_ISUID | S_ISGID }
     }
 
-    /// Takes the set-id bits from a file whose contents they changed, unless they are privileged.
+    /// Takes its privileges from a file whose contents they changed.
     pub fn taint(&self, inode: &Inode) {
-        if !self.is_privileged() {
+        inode.drop_capabilities();
+        if !self.can(CAP_FSETID) {
             let mut attributes = inode.attributes.lock();
             attributes.mode = self.without_set_id(&attributes);
         }
@@ -116,11 +132,11 @@ impl CredentialCache {
     #[inline]
     pub fn caller(&self, id: CredentialId) -> Result<Caller> {
         if id == CredentialId::ROOT {
-            return Ok(Caller { user: 0, group: 0, subject: None });
+            return Ok(Caller::new(&Credentials::ROOT));
         }
         let subject = self.subject(id)?;
-        let Credentials { user, group, .. } = subject.credentials;
-        Ok(Caller { user: user.files, group: group.files, subject: Some(subject) })
+        let ids = Caller::new(&subject.credentials);
+        Ok(Caller { subject: Some(subject), ..ids })
     }
 
     #[inline(never)]

@@ -1,6 +1,6 @@
 //! One instance of a file system: its type, its device number and the room that it has.
 
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use linux_raw_sys::general::*;
 use tessera_api::{Volume, errno::ENOSPC};
 use tessera_sdk::Result;
@@ -60,7 +60,7 @@ impl Type {
     }
 }
 
-/// A count of pages or files, with a limit.
+/// A count of pages, files or bytes, with a limit.
 pub struct Quota {
     used: AtomicU64,
     limit: AtomicU64,
@@ -69,8 +69,8 @@ pub struct Quota {
 impl Quota {
     pub const UNLIMITED: u64 = u64::MAX;
 
-    fn unlimited() -> Self {
-        Self { used: AtomicU64::new(0), limit: AtomicU64::new(Self::UNLIMITED) }
+    fn new(limit: u64) -> Self {
+        Self { used: AtomicU64::new(0), limit: AtomicU64::new(limit) }
     }
 
     /// Takes `amount`, or fails with `ENOSPC`.
@@ -115,14 +115,21 @@ pub struct FileSystem {
     pub device: u32,
     pub pages: Quota,
     pub files: Quota,
+    /// The bytes in extended attributes.
+    pub attribute_bytes: Quota,
+    /// How many of its files inotify watches. While there are none, an operation looks no further.
+    pub watched: AtomicU32,
     next_inode: AtomicU64,
 }
 
 impl FileSystem {
-    /// An empty one without limits.
+    /// An empty one with no limit on pages or files.
     pub fn new(kind: Type, device: u32) -> Result<Arc<Self>> {
-        let (pages, files) = (Quota::unlimited(), Quota::unlimited());
-        try_arc(Self { kind, device, pages, files, next_inode: AtomicU64::new(1) })
+        const MOST_ATTRIBUTE_BYTES: u64 = 32 << 20;
+        let [pages, files, attribute_bytes] =
+            [Quota::UNLIMITED, Quota::UNLIMITED, MOST_ATTRIBUTE_BYTES].map(Quota::new);
+        let (watched, next_inode) = (AtomicU32::new(0), AtomicU64::new(1));
+        try_arc(Self { kind, device, pages, files, attribute_bytes, watched, next_inode })
     }
 
     /// Allows it half of the machine's memory, and a number of files that fits this service's heap.

@@ -5,16 +5,27 @@ use crate::data::locks::Request;
 use crate::handles::Target;
 use crate::inode::Body;
 use crate::tree::walk::require_known;
+use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::*;
-use tessera_api::errno::{EBADF, EINVAL};
-use tessera_api::{
-    ContextId, CredentialId, Executable, Files, Handle, Metadata, Opened, Origin, RecordLock, Timestamp, Volume,
-};
-use tessera_sdk::{LeaseMut, Result};
+use tessera_api::errno::{EBADF, EINVAL, EPERM};
+use tessera_api::*;
+use tessera_sdk::{Lease, LeaseMut, Result};
 
 impl Files for FileService {
     fn open(&self, origin: Origin, path: &[u8], flags: u32, mode: u32) -> Result<Opened> {
-        self.open_path(origin, path, flags, mode)
+        self.open_path(origin, path, flags, mode, 0)
+    }
+
+    fn open_resolving(&self, origin: Origin, path: &[u8], flags: u32, mode: u32, resolve: u32) -> Result<Opened> {
+        self.open_held(origin, path, flags, mode, resolve)
+    }
+
+    fn open_pseudo_terminal(&self, origin: Origin, number: u32, flags: u32) -> Result<Opened> {
+        self.open_terminal_node(origin, number, flags)
+    }
+
+    fn open_memory(&self, credential: CredentialId, name: &[u8], flags: u32) -> Result<Opened> {
+        self.open_memory_file(credential, name, flags)
     }
 
     fn open_executable(&self, origin: Origin, path: &[u8], flags: u32) -> Result<Executable> {
@@ -30,21 +41,36 @@ impl Files for FileService {
     }
 
     fn pipe_capacity(&self, handle: Handle, credential: CredentialId, bytes: u64) -> Result<u64> {
-        let privileged = self.credentials.caller(credential)?.is_administrator();
+        let privileged = self.credentials.caller(credential)?.can(CAP_SYS_RESOURCE);
+        let limit = if privileged { usize::MAX } else { self.tunables.pipe_capacity.load(Relaxed) };
         self.handles.with(handle, |description| match &description.inode.body {
-            Body::Pipe(pipe) => pipe.capacity(&self.readiness, bytes, privileged),
+            Body::Pipe(pipe) => pipe.capacity(&self.readiness, bytes, limit),
             _ => Err(EBADF),
         })
     }
 
     fn status(&self, origin: Origin, path: &[u8], flags: u32) -> Result<Metadata> {
         require_known(flags, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE)?;
-        self.walk(origin, |walk| walk.find_in_line(origin.at, path, flags).map(|place| walk.inode(place).metadata()))
+        self.walk(origin, |walk| walk.find_in_line(origin.at, path, flags).map(|place| walk.inode(place).status()))
     }
 
     #[inline]
     fn status_of(&self, handle: Handle) -> Result<Metadata> {
-        self.handles.lock(handle)?.as_ref().map(|description| description.inode.metadata()).ok_or(EBADF)
+        self.handles.lock(handle)?.as_ref().map(|description| description.inode.status()).ok_or(EBADF)
+    }
+
+    fn extended_status(&self, origin: Origin, path: &[u8], flags: u32) -> Result<ExtendedMetadata> {
+        self.walk(origin, |walk| walk.extended_status(origin.at, path, flags))
+    }
+
+    fn describe(&self, handle: Handle) -> Result<[u64; 3]> {
+        let (slot, tree) = (self.handles.lock(handle)?, self.tree.lock());
+        let description = slot.as_ref().ok_or(EBADF)?;
+        Ok([description.position, tree[tree.place_of(handle)?.mount].number, description.inode.number])
+    }
+
+    fn find_socket(&self, origin: Origin, path: &[u8]) -> Result<Metadata> {
+        self.walk(origin, |walk| walk.find_socket(origin.at, path))
     }
 
     fn volume(&self, origin: Origin, path: &[u8], flags: u32) -> Result<Volume> {
@@ -99,6 +125,54 @@ impl Files for FileService {
         self.truncate(origin, path, flags, size)
     }
 
+    fn attribute(&self, origin: Origin, path: &[u8], flags: u32, name: &[u8], into: LeaseMut<'_>) -> Result<usize> {
+        self.read_attribute(origin, path, flags, name, into)
+    }
+
+    fn attribute_names(&self, origin: Origin, path: &[u8], flags: u32, into: LeaseMut<'_>) -> Result<usize> {
+        self.list_attributes(origin, path, flags, into)
+    }
+
+    fn set_attribute(
+        &self,
+        origin: Origin,
+        path: &[u8],
+        flags: u32,
+        name: &[u8],
+        value: Lease<'_>,
+        how: u32,
+    ) -> Result<()> {
+        self.write_attribute(origin, path, flags, name, value, how)
+    }
+
+    fn remove_attribute(&self, origin: Origin, path: &[u8], flags: u32, name: &[u8]) -> Result<()> {
+        self.walk(origin, |walk| walk.remove_attribute(origin.at, path, flags, name))
+    }
+
+    fn open_watcher(&self, credential: CredentialId) -> Result<Opened> {
+        self.open_event_queue(credential)
+    }
+
+    fn add_watch(&self, watcher: Handle, origin: Origin, path: &[u8], mask: u32) -> Result<u32> {
+        self.walk(origin, |walk| walk.add_watch(watcher, origin.at, path, mask, self.tunables.watches.load(Relaxed)))
+    }
+
+    fn remove_watch(&self, watcher: Handle, number: u32) -> Result<()> {
+        self.tree.lock().watches.remove(watcher, number)
+    }
+
+    fn allocate(&self, transfer: Transfer, mode: u32, offset: u64, length: u64) -> Result<()> {
+        self.allocate_range(transfer, mode, offset, length)
+    }
+
+    fn seals(&self, handle: Handle) -> Result<u32> {
+        self.handles.with(handle, |description| description.inode.seals())
+    }
+
+    fn add_seals(&self, handle: Handle, seals: u32) -> Result<()> {
+        self.handles.with(handle, |open| if open.writable { open.inode.add_seals(seals) } else { Err(EPERM) })
+    }
+
     fn seek(&self, handle: Handle, offset: i64, whence: u32) -> Result<u64> {
         self.handles.with(handle, |description| description.seek(offset, whence))
     }
@@ -135,20 +209,16 @@ impl Files for FileService {
         }
     }
 
-    fn lock_whole(&self, handle: Handle, operation: u32) -> Result<()> {
-        let kind = operation & !LOCK_NB;
-        if !matches!(kind, LOCK_SH | LOCK_EX | LOCK_UN) {
-            return Err(EINVAL);
-        }
-        let inode = self.handles.with(handle, |description| {
-            description.locked_whole = true;
-            Ok(description.inode.clone())
-        })?;
-        if kind != LOCK_UN {
-            return inode.locks.lock_whole(handle, kind == LOCK_EX, operation & LOCK_NB == 0);
-        }
-        inode.locks.unlock_whole(handle);
-        Ok(())
+    fn lock_whole(&self, handle: Handle, process: Pid, operation: u32) -> Result<()> {
+        self.lock_file(handle, process, operation)
+    }
+
+    fn set_lease(&self, transfer: Transfer, kind: u32) -> Result<()> {
+        self.change_lease(transfer, kind)
+    }
+
+    fn lease(&self, handle: Handle) -> Result<u32> {
+        self.handles.with(handle, |description| Ok(description.inode.locks.lease(handle)))
     }
 
     fn copy_context(&self, context: ContextId) -> Result<ContextId> {
@@ -165,6 +235,10 @@ impl Files for FileService {
         self.walk(origin, |walk| walk.change_directory(origin.at, path, flags, root))
     }
 
+    fn umask(&self, context: ContextId) -> Result<u32> {
+        Ok(self.tree.lock().context(context)?.umask)
+    }
+
     fn set_umask(&self, context: ContextId, mask: u32) -> Result<u32> {
         Ok(core::mem::replace(&mut self.tree.lock().context_mut(context)?.umask, mask & 0o777))
     }
@@ -177,22 +251,16 @@ impl Files for FileService {
         self.walk(origin, |walk| walk.unmount(origin.at, path, flags))
     }
 
-    fn mount_table(&self, mut into: LeaseMut<'_>) -> Result<usize> {
-        let text = self.describe_mounts()?.0;
-        let count = text.len().min(into.len());
-        into.write(0, &text[..count]).map(|()| count)
+    fn mount_table(&self, into: LeaseMut<'_>) -> Result<usize> {
+        self.describe_mounts(into, |row, text| row.write_short(text))
+    }
+
+    fn mount_information(&self, into: LeaseMut<'_>) -> Result<usize> {
+        self.describe_mounts(into, |row, text| row.write_long(text))
     }
 
     fn random(&self, into: &mut [u8]) -> Result<usize> {
-        self.devices.random(into);
+        self.devices.generator.fill(into);
         Ok(into.len())
-    }
-
-    fn add_pseudo_terminal(&self, number: u32, credential: CredentialId) -> Result<()> {
-        self.add_terminal_node(number, credential)
-    }
-
-    fn remove_pseudo_terminal(&self, number: u32) -> Result<()> {
-        self.remove_terminal_node(number)
     }
 }

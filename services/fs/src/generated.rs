@@ -10,8 +10,9 @@ use crate::tree::name::{Name, StoredName};
 use crate::tree::{Place, Tree};
 use alloc::{boxed::Box, vec::Vec};
 use core::cell::Cell;
+use linux_raw_sys::general::{S_IFMT, S_IFREG};
 use tessera_api::errno::{EBADF, EINVAL, ELOOP, ENOENT};
-use tessera_api::{CURRENT_POSITION, GeneratedNode, Handle, LinkTarget, Viewer};
+use tessera_api::{CURRENT_POSITION, GeneratedNode, Handle, LinkTarget, OpenGenerated, Viewer};
 use tessera_sdk::fallible::{TryGrow, try_box};
 use tessera_sdk::{Error, LeaseMut, PAGE_SIZE, Result, sync::MutexGuard};
 
@@ -116,12 +117,14 @@ pub struct GeneratedFile {
     /// The opener, so that handing the file to a more privileged reader reveals nothing more.
     pub viewer: Viewer,
     /// Made by the first read, so that all reads see one state.
-    pub text: Option<Vec<u8>>,
+    text: Option<Vec<u8>>,
+    /// Whether it has no text, so that each read goes to the service.
+    unbuffered: bool,
 }
 
 /// An inode's attributes for a generated file.
 pub fn template_of(node: GeneratedNode) -> Template {
-    Template { mode: node.mode, user: node.user, group: node.group, special: 0 }
+    Template { mode: node.mode, user: node.user, group: node.group, ..Template::default() }
 }
 
 impl FileService {
@@ -153,7 +156,7 @@ impl FileService {
     }
 
     fn generate_child(&self, viewer: Viewer, directory: Place, node: u64, name: Name<'_>) -> Result<Answer> {
-        let node = self.generated.look_up(viewer, node, name.bytes)?;
+        let node = self.needs.generated.look_up(viewer, node, name.bytes)?;
         let mut tree = self.tree.lock();
         let file_system = &tree[directory.entry].inode.file_system;
         let inode = Inode::new(file_system, template_of(node), Body::Generated(node), now())?;
@@ -167,7 +170,7 @@ impl FileService {
         let (mut text, mut room) = (Vec::new(), PAGE_SIZE);
         loop {
             text.try_resize_with(room, || 0)?;
-            let length = self.generated.contents(viewer, node, text.as_mut_slice().into())?;
+            let length = self.needs.generated.contents(viewer, node, text.as_mut_slice().into())?;
             if length <= room {
                 text.truncate(length);
                 return Ok(text);
@@ -181,19 +184,37 @@ impl FileService {
             Handle::NONE => tree.context(target.context).map(|context| context.root).ok(),
             handle => tree.start(target.context, handle).ok(),
         };
-        let target = self.generated.follow(viewer, node)?;
+        let target = self.needs.generated.follow(viewer, node)?;
         let mut tree = self.tree.lock();
         let place = place_of(&tree, target).ok_or(ENOENT)?;
         tree.pin(place);
         drop(tree);
         // The handle's holder may have closed it meanwhile, and its number gone to a stranger's file.
-        let again = self.generated.follow(viewer, node);
+        let again = self.needs.generated.follow(viewer, node);
         let mut tree = self.tree.lock();
         if again.is_ok_and(|target| place_of(&tree, target) == Some(place)) {
             return Ok(Answer::Place(place));
         }
         tree.unpin(place);
         Err(ENOENT)
+    }
+
+    pub(crate) fn open_generated(&self, node: GeneratedNode, viewer: Viewer, flags: u32) -> Result<Target> {
+        let OpenGenerated { node, unbuffered } = match node.mode & S_IFMT {
+            S_IFREG => self.needs.generated.open(viewer, node.id, flags)?,
+            _ => OpenGenerated { node: node.id, unbuffered: 0 },
+        };
+        try_box(GeneratedFile { node, viewer, text: None, unbuffered: unbuffered != 0 }).map(Target::Generated)
+    }
+
+    /// Moves the position past a transfer from `start` that the service made, if it was at the position.
+    pub(crate) fn advance(&self, handle: Handle, offset: u64, start: u64, count: usize) -> Result<usize> {
+        self.handles.with(handle, |description| {
+            if offset == CURRENT_POSITION {
+                description.position = start.saturating_add(count as u64);
+            }
+            Ok(count)
+        })
     }
 
     /// Reads a generated file. Its text is made anew for a read at offset zero.
@@ -216,8 +237,11 @@ impl FileService {
                 }
                 return Ok(count);
             }
-            let (viewer, node) = (file.viewer, file.node);
+            let GeneratedFile { viewer, node, unbuffered, .. } = **file;
             drop(slot);
+            if unbuffered {
+                return self.advance(handle, offset, start, self.needs.generated.read(viewer, node, start, into)?);
+            }
             made = Some(self.generate_text(viewer, node)?);
         }
     }

@@ -1,22 +1,21 @@
 //! Open descriptions, in a table whose slots never move, so that a transfer finds its own without a shared lock.
 
 use crate::FileService;
-use crate::data::devices::Device;
+use crate::data::{devices::Device, events::EventQueue};
 use crate::generated::GeneratedFile;
 use crate::inode::{Body, Claim, Inode};
-use crate::tree::{Place, Tree};
-use alloc::{boxed::Box, vec::Vec};
+use crate::tree::{Place, Tree, context::Use};
+use alloc::boxed::Box;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use spin::Once;
+use linux_raw_sys::general::{IN_CLOSE_NOWRITE, IN_CLOSE_WRITE};
 use tessera_api::errno::{EBADF, EINVAL, ENFILE};
 use tessera_api::{CURRENT_POSITION, Handle};
-use tessera_sdk::fallible::{Arc, TryGrow};
+use tessera_sdk::Result;
+use tessera_sdk::fallible::{Arc, Stable};
 use tessera_sdk::sync::{Mutex, MutexGuard};
-use tessera_sdk::{Error, Result};
 
-const CHUNK: usize = 256;
-/// This gives each handle a slot in the table of readiness.
-const CHUNKS: usize = 1024;
+/// The most files that can be open. It gives each a slot in the table of readiness.
+pub const HANDLE_LIMIT: usize = 1 << 18;
 
 /// Where a description's transfers go.
 pub enum Target {
@@ -32,6 +31,8 @@ pub enum Target {
     /// To `tty`, or to whoever keeps the object that an anonymous node stands for.
     Elsewhere,
     Generated(Box<GeneratedFile>),
+    /// An inotify instance.
+    Watcher(Arc<EventQueue>),
 }
 
 /// An open file. Its place is kept in the tree.
@@ -46,10 +47,8 @@ pub struct Description {
     pub claim: Option<Claim>,
     pub readable: bool,
     pub writable: bool,
-    /// Whether `flock` was ever used on it.
-    pub locked_whole: bool,
-    /// Whether it was ever mapped so that stores reach the file.
-    pub mapped_for_writing: bool,
+    /// Whether it ever took a `flock` lock or a lease.
+    pub has_locked: bool,
 }
 
 impl Description {
@@ -65,8 +64,7 @@ impl Description {
             claim: None,
             readable: false,
             writable: false,
-            locked_whole: false,
-            mapped_for_writing: false,
+            has_locked: false,
         }
     }
 
@@ -122,38 +120,24 @@ impl Slot {
     }
 }
 
-/// An array of default values that is built on the heap.
-fn boxed_array<T: Default, const N: usize>() -> Result<Box<[T; N]>> {
-    let mut items = Vec::new();
-    // Exactly, so that boxing the vector need not move it.
-    items.try_reserve_exact(N).map_err(|_| Error::NO_MEMORY)?;
-    items.try_resize_with(N, T::default)?;
-    items.try_into().map_err(|_| Error::NO_MEMORY)
-}
-
-type Chunk = Once<Box<[Slot; CHUNK]>>;
-
 /// The slots of all handles. The tree numbers them.
-pub struct HandleTable(Box<[Chunk; CHUNKS]>);
+pub struct HandleTable(Stable<Slot>);
 
 impl HandleTable {
     pub fn new() -> Result<Self> {
-        boxed_array().map(Self)
+        Stable::new(HANDLE_LIMIT).map(Self)
     }
 
     /// Numbers a handle for a place. Fill its slot, or remove it from the tree again.
     #[inline(always)]
-    pub fn allocate(&self, tree: &mut Tree, place: Place, writes: bool) -> Result<(Handle, &Slot)> {
-        // The tree's lock keeps two threads from making a chunk at once, so neither spins.
-        let index = tree.next_handle().0 as usize;
-        let chunk = self.0.get(index / CHUNK).ok_or(ENFILE)?.try_call_once(boxed_array)?;
-        Ok((tree.add_handle(place, writes)?, &chunk[index % CHUNK]))
+    pub fn allocate(&self, tree: &mut Tree, place: Place, usage: Use) -> Result<(Handle, &Slot)> {
+        let slot = self.0.reach(tree.next_handle().0).map_err(|_| ENFILE)?;
+        Ok((tree.add_handle(place, usage)?, slot))
     }
 
     #[inline(always)]
     pub fn slot(&self, handle: Handle) -> Result<&Slot> {
-        let index = handle.0 as usize;
-        Ok(&self.0.get(index / CHUNK).and_then(Once::get).ok_or(EBADF)?[index % CHUNK])
+        self.0.get(handle.0).ok_or(EBADF)
     }
 
     #[inline(always)]
@@ -177,24 +161,43 @@ impl FileService {
         let slot = self.handles.slot(handle)?;
         let mut guard = slot.description.lock();
         let description = guard.as_mut().ok_or(EBADF)?;
-        if description.mapped_for_writing {
-            description.inode.recount_pages();
-        }
         description.references -= 1;
         if description.references != 0 {
             return Ok(());
         }
-        if let (Target::Pipe { .. }, Body::Pipe(pipe)) = (&description.target, &description.inode.body) {
-            pipe.leave(&self.readiness, handle);
+        match (&description.target, &description.inode.body) {
+            (Target::Pipe { .. }, Body::Pipe(pipe)) => pipe.leave(&self.readiness, handle),
+            (Target::Watcher(_), _) => self.tree.lock().watches.remove_watcher(handle),
+            _ => {}
         }
-        if description.locked_whole {
+        if description.has_locked {
             description.inode.locks.unlock_whole(handle);
+            description.inode.locks.end_lease(handle);
+        }
+        if description.inode.may_be_watched() && !matches!(description.target, Target::Path) {
+            self.tell_watchers(handle, if description.writable { IN_CLOSE_WRITE } else { IN_CLOSE_NOWRITE });
         }
         slot.shortcut.store(shortcut::NONE, Relaxed);
         *guard = None;
         drop(guard);
         self.free_handle(handle);
         Ok(())
+    }
+
+    /// Tells of what was done through a handle, if anyone may be watching its file.
+    #[inline(always)]
+    pub(crate) fn notify(&self, handle: Handle, inode: &Inode, mask: u32) {
+        if inode.may_be_watched() {
+            self.tell_watchers(handle, mask);
+        }
+    }
+
+    #[cold]
+    fn tell_watchers(&self, handle: Handle, mask: u32) {
+        let mut tree = self.tree.lock();
+        if let Ok(place) = tree.place_of(handle) {
+            tree.tell_watchers(place.entry, mask, true);
+        }
     }
 
     /// Frees the number of a handle whose slot is empty.

@@ -1,11 +1,12 @@
 //! A file apart from its names: its attributes and what it holds.
 
-use crate::data::{contents::Contents, locks::FileLocks, pipe::Pipe};
+use crate::data::{contents::Contents, extended::ExtendedAttributes, locks::FileLocks, pipe::Pipe};
 use crate::file_system::FileSystem;
 use alloc::{boxed::Box, vec::Vec};
-use core::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
-use linux_raw_sys::general::{MS_NOATIME, MS_RDONLY, MS_RELATIME, S_IFDIR, S_IFIFO, S_IFMT, S_IFREG};
-use tessera_api::{GeneratedNode, Metadata, Timestamp, errno::ETXTBSY};
+use core::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
+use linux_raw_sys::general::*;
+use tessera_api::errno::{EPERM, ETXTBSY};
+use tessera_api::{GeneratedNode, Metadata, Timestamp};
 use tessera_sdk::fallible::{Arc, try_arc, try_box};
 use tessera_sdk::{Result, sync::Mutex, time};
 
@@ -15,9 +16,18 @@ pub const ENTRY_SIZE: u64 = 20;
 /// The time of day.
 #[inline]
 pub fn now() -> Timestamp {
+    timestamp(time::wall())
+}
+
+#[inline]
+fn timestamp(wall: u64) -> Timestamp {
     const SECOND: u64 = 1_000_000_000;
-    let wall = time::wall();
     Timestamp { seconds: (wall / SECOND) as i64, nanoseconds: (wall % SECOND) as i64 }
+}
+
+#[inline]
+fn is_later(time: Timestamp, other: Timestamp) -> bool {
+    (time.seconds, time.nanoseconds) > (other.seconds, other.nanoseconds)
 }
 
 /// What a file holds. A directory's entries are in the tree.
@@ -48,6 +58,7 @@ pub struct Template {
     pub user: u32,
     pub group: u32,
     pub special: u32,
+    pub marks: u32,
 }
 
 /// A use of a regular file that excludes the other: no one writes a program that is running.
@@ -57,6 +68,28 @@ pub enum Claim {
     Execute = -1,
 }
 
+/// What is unusual about a file. It is all in one word, so that the usual file costs one test.
+pub mod mark {
+    use super::*;
+
+    /// The flags of `chattr`, which keep their numbers.
+    pub const FLAGS: u32 = FS_IMMUTABLE_FL | FS_APPEND_FL | FS_NODUMP_FL | FS_NOATIME_FL;
+    /// Either keeps its names and attributes as they are.
+    pub const FROZEN: u32 = FS_IMMUTABLE_FL | FS_APPEND_FL;
+    /// Those that a new file takes from its directory.
+    pub const INHERITED: u32 = FS_NODUMP_FL | FS_NOATIME_FL;
+    /// It has never had a name, yet may be given one.
+    pub const AWAITS_NAME: u32 = 1 << 8;
+    /// It has had a lease.
+    pub const LEASED: u32 = 1 << 9;
+    /// A mapping can store to it.
+    pub const STORED_THROUGH: u32 = 1 << 10;
+    /// It has `security.capability`.
+    pub const CAPABLE: u32 = 1 << 11;
+    /// It has `F_SEAL_EXEC`.
+    pub const EXECUTE_SEALED: u32 = 1 << 12;
+}
+
 /// A file. Its entries and open descriptions keep it alive.
 pub struct Inode {
     pub number: u64,
@@ -64,9 +97,10 @@ pub struct Inode {
     pub kind: u32,
     /// The sum of the [`Claim`]s on it.
     claims: AtomicI32,
-    /// Set while it has never had a name, yet may be given one.
-    pub awaits_name: AtomicBool,
+    marks: AtomicU32,
+    pub born: Timestamp,
     pub attributes: Mutex<Metadata>,
+    pub extended: Mutex<ExtendedAttributes>,
     pub body: Body,
     pub locks: FileLocks,
     pub file_system: Arc<FileSystem>,
@@ -76,7 +110,7 @@ impl Inode {
     /// A file that counts one name.
     #[inline(always)]
     pub fn new(file_system: &Arc<FileSystem>, template: Template, body: Body, now: Timestamp) -> Result<Arc<Self>> {
-        let Template { mode, user, group, special } = template;
+        let Template { mode, user, group, special, marks } = template;
         let kind = mode & S_IFMT;
         let number = if let Body::Generated(node) = &body { node.id } else { file_system.number_an_inode() };
         let size = match &body {
@@ -89,7 +123,9 @@ impl Inode {
             number,
             kind,
             claims: AtomicI32::new(0),
-            awaits_name: AtomicBool::new(false),
+            marks: AtomicU32::new(marks),
+            born: now,
+            extended: Mutex::default(),
             attributes: Mutex::new(Metadata {
                 inode: number,
                 size,
@@ -113,6 +149,45 @@ impl Inode {
     #[inline]
     pub fn metadata(&self) -> Metadata {
         *self.attributes.lock()
+    }
+
+    /// Its attributes, with the stores through mappings counted.
+    #[inline(always)]
+    pub fn status(&self) -> Metadata {
+        if self.has(mark::STORED_THROUGH) {
+            self.notice_stores();
+        }
+        self.metadata()
+    }
+
+    /// Those of these [`mark`]s that it has.
+    #[inline(always)]
+    pub fn marks(&self, among: u32) -> u32 {
+        self.marks.load(Relaxed) & among
+    }
+
+    #[inline(always)]
+    pub fn has(&self, any: u32) -> bool {
+        self.marks(any) != 0
+    }
+
+    /// `EPERM` if it has any of these marks.
+    #[inline(always)]
+    pub fn forbid(&self, any: u32) -> Result<()> {
+        if self.has(any) { Err(EPERM) } else { Ok(()) }
+    }
+
+    pub fn mark(&self, marks: u32, on: bool) {
+        match on {
+            true => self.marks.fetch_or(marks, Relaxed),
+            false => self.marks.fetch_and(!marks, Relaxed),
+        };
+    }
+
+    /// Whether anything on its file system is watched.
+    #[inline(always)]
+    pub fn may_be_watched(&self) -> bool {
+        self.file_system.watched.load(Relaxed) != 0
     }
 
     #[inline]
@@ -140,23 +215,37 @@ impl Inode {
         attributes.changed = now;
     }
 
+    /// Records a change of attributes.
+    pub fn note_changed(&self) {
+        self.attributes.lock().changed = now();
+    }
+
     /// Records a change of contents.
     pub fn note_modified(&self) {
         let (now, mut attributes) = (now(), self.attributes.lock());
         (attributes.modified, attributes.changed) = (now, now);
     }
 
+    /// Records a store through a mapping, which other changes may have followed.
+    pub fn note_stored(&self, wall: u64) {
+        let (time, mut attributes) = (timestamp(wall), self.attributes.lock());
+        if is_later(time, attributes.changed) {
+            (attributes.modified, attributes.changed) = (time, time);
+        } else if is_later(time, attributes.modified) {
+            attributes.modified = time;
+        }
+    }
+
     /// Records a read, as far as the `MS_*` flags of the mount ask for it.
     pub fn note_read(&self, mount_flags: u32) {
         const DAY: i64 = 24 * 60 * 60;
-        if mount_flags & (MS_NOATIME | MS_RDONLY) != 0 {
+        if mount_flags & (MS_NOATIME | MS_RDONLY) != 0 || self.has(FS_NOATIME_FL) {
             return;
         }
         let (now, mut attributes) = (now(), self.attributes.lock());
         let Metadata { accessed, modified, changed, .. } = *attributes;
-        let not_read_since =
-            |time: Timestamp| (accessed.seconds, accessed.nanoseconds) <= (time.seconds, time.nanoseconds);
-        let stale = not_read_since(modified) || not_read_since(changed) || accessed.seconds <= now.seconds - DAY;
+        let stale =
+            !is_later(accessed, modified) || !is_later(accessed, changed) || accessed.seconds <= now.seconds - DAY;
         if stale || mount_flags & MS_RELATIME == 0 {
             attributes.accessed = now;
         }
@@ -166,6 +255,7 @@ impl Inode {
 impl Drop for Inode {
     fn drop(&mut self) {
         self.file_system.files.adjust(1, 0);
+        self.extended.get_mut().give_back(&self.file_system);
         if let Body::File(contents) = &mut self.body {
             self.file_system.pages.adjust(contents.get_mut().charged_pages(), 0);
         }

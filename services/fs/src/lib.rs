@@ -3,15 +3,17 @@
 //! Names live in the [`tree`], under one lock, so a path walk counts no references and each of the [`ops`] is atomic.
 //! Bytes live in [`data`], which a transfer reaches from its handle without that lock.
 //!
-//! Lock order: a handle's slot; then the tree, a file's contents, a pipe or a file's locks; then an inode's attributes,
-//! the graph of lock waits, the random generator or the cache of credentials. No lock is held while calling another
-//! service, and the tree's is never held across a copy to or from a lease.
+//! Lock order: a handle's slot; the tree; a file's contents, locks or extended attributes, a pipe or a queue of events;
+//! an inode's attributes, the graph of lock waits, the random generator or the cache of credentials. No lock is held
+//! while calling another service, but for the shim, which calls no one; and the tree's is never held across a copy to
+//! or from a lease.
 #![no_std]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
 
 mod caller;
+mod control;
 mod data;
 mod file_system;
 mod files;
@@ -20,18 +22,23 @@ mod handles;
 mod inode;
 mod mapping;
 mod ops;
+mod reports;
 mod standard;
 mod stream;
+mod system_tree;
 #[cfg(test)]
 mod tests;
 mod tree;
 
 use alloc::vec::Vec;
 use caller::CredentialCache;
+use data::random::{SEED_SIZE, add_jitter};
 use data::{devices::Devices, locks::WaitGraph};
 use handles::HandleTable;
+use reports::Tunables;
 use standard::Standard;
-use tessera_api::{Generated, Processes, readiness::Readiness};
+use tessera_api::{Generated, Processes, Tasks, readiness::Readiness};
+use tessera_sdk::fallible::{Arc, try_arc};
 use tessera_sdk::{Result, Service, log, sync::Mutex, system};
 use tree::Tree;
 
@@ -41,6 +48,8 @@ pub struct Needs {
     pub processes: &'static dyn Processes,
     /// Makes up the contents of `/proc`.
     pub generated: &'static dyn Generated,
+    /// Signals the holder of a lease.
+    pub tasks: &'static dyn Tasks,
 }
 
 /// What the service must know of the machine.
@@ -54,30 +63,34 @@ struct Machine {
 pub struct FileService {
     tree: Mutex<Tree>,
     handles: HandleTable,
-    /// A pipe's handle is also the number of its slot here.
-    readiness: Readiness,
+    /// A handle is also the number of its slot here, if it needs one.
+    readiness: Arc<Readiness>,
     credentials: CredentialCache,
     waits: WaitGraph,
+    boot_id: [u64; 2],
     devices: Devices,
     standard: Standard,
-    generated: &'static dyn Generated,
+    tunables: Tunables,
+    needs: Needs,
     memory_pages: u64,
 }
 
 impl FileService {
     fn on(machine: &Machine, needs: Needs) -> Result<Self> {
         let devices = Devices::new(&machine.seed)?;
-        let mut tree = Tree::new(devices.random_word());
+        let mut tree = Tree::new(devices.generator.word());
         let standard = Standard::build(&mut tree, machine)?;
         Ok(Self {
             tree: Mutex::new(tree),
             handles: HandleTable::new()?,
-            readiness: Readiness::new()?,
+            readiness: try_arc(Readiness::new()?)?,
             credentials: CredentialCache::new(needs.processes),
             waits: WaitGraph::default(),
+            boot_id: [(); 2].map(|()| devices.generator.word()),
             devices,
             standard,
-            generated: needs.generated,
+            tunables: Tunables::default(),
+            needs,
             memory_pages: machine.pages,
         })
     }
@@ -87,9 +100,10 @@ impl Service for FileService {
     type Needs = Needs;
 
     fn new(needs: Needs) -> Result<Self> {
-        let seed = system::seed()?;
-        if seed.is_empty() {
-            log::warn!("the machine supplied no random seed, so /dev/urandom and getrandom are predictable");
+        let mut seed = system::seed()?;
+        if seed.len() < SEED_SIZE {
+            log::warn!("the machine supplied no random seed, so /dev/urandom and getrandom rest on timing alone");
+            add_jitter(&mut seed)?;
         }
         Self::on(&Machine { pages: system::statistics()?.total_frames, cpus: system::cpu_count(), seed }, needs)
     }

@@ -7,10 +7,10 @@ use crate::inode::{Body, Inode, Template, now};
 use crate::tree::context::Context;
 use crate::tree::name::{Name, StoredName};
 use crate::tree::{EntryId, Place, Tree};
-use crate::{FileService, Machine};
-use linux_raw_sys::general::{MS_RELATIME, S_IFCHR, S_IFDIR, S_IFREG, S_ISVTX};
+use crate::{FileService, Machine, system_tree};
+use linux_raw_sys::general::{MS_RELATIME, S_IFCHR, S_IFDIR, S_ISVTX};
 use tessera_api::errno::{EEXIST, ENOENT};
-use tessera_api::{CredentialId, GENERATED_ROOT, GeneratedNode, PSEUDO_TERMINAL_MAJOR, device_number};
+use tessera_api::{CredentialId, GENERATED_ROOT, GeneratedNode, PSEUDO_TERMINAL_MAJOR, TerminalNames, device_number};
 use tessera_sdk::{Result, fallible::Text};
 
 const CONTROLLING_TERMINAL: u32 = device_number(5, 0);
@@ -27,11 +27,13 @@ pub struct Standard {
     pub pipes: Place,
     pub sockets: Place,
     pub anonymous: Place,
+    /// The home of the files of `memfd_create`.
+    pub memory: Place,
     /// The root of the first namespace.
     pub root: Place,
 }
 
-fn directory(permissions: u32) -> Template {
+pub fn directory(permissions: u32) -> Template {
     Template { mode: S_IFDIR | permissions, ..Template::default() }
 }
 
@@ -46,7 +48,7 @@ pub fn make_file_system(tree: &mut Tree, kind: Type, top: Template, body: Body) 
 }
 
 /// Adds an empty file on the system's authority.
-fn add(tree: &mut Tree, parent: EntryId, name: &[u8], template: Template) -> Result<EntryId> {
+pub fn add(tree: &mut Tree, parent: EntryId, name: &[u8], template: Template) -> Result<EntryId> {
     let inode = Inode::new(&tree[parent].inode.file_system, template, Body::empty(template.mode)?, now())?;
     tree.add(parent, Name::new(name), inode, now())
 }
@@ -76,27 +78,6 @@ fn build_devices(tree: &mut Tree, machine: &Machine) -> Result<EntryId> {
     Ok(top)
 }
 
-fn build_system(tree: &mut Tree, machine: &Machine) -> Result<EntryId> {
-    let top = make_file_system(tree, Type::System, directory(0o555), Body::Nothing)?;
-    let path = ["devices", "system", "cpu"];
-    let cpus = path.iter().try_fold(top, |parent, name| add(tree, parent, name.as_bytes(), directory(0o755)))?;
-    for cpu in 0..machine.cpus {
-        let mut name = Text::default();
-        write!(name, "cpu{cpu}")?;
-        add(tree, cpus, &name.0, directory(0o755))?;
-    }
-    let mut range = Text::default();
-    match machine.cpus {
-        ..=1 => writeln!(range, "0")?,
-        count => writeln!(range, "0-{}", count - 1)?,
-    }
-    for name in ["online", "possible", "present"] {
-        let file = add(tree, cpus, name.as_bytes(), Template { mode: S_IFREG | 0o444, ..Template::default() })?;
-        tree[file].inode.write(None, range.0.as_slice().into())?;
-    }
-    Ok(top)
-}
-
 /// Makes a file system with a mount that is in no namespace.
 fn build_hidden(tree: &mut Tree, kind: Type) -> Result<Place> {
     let top = make_file_system(tree, kind, directory(0o700), Body::Nothing)?;
@@ -113,23 +94,24 @@ impl Standard {
         Ok(Self {
             devices: build_devices(tree, machine)?,
             pseudo_terminals,
-            system: build_system(tree, machine)?,
+            system: system_tree::build(tree, machine.cpus)?,
             generated: make_file_system(tree, Type::Generated, template_of(node), Body::Generated(node))?,
             pipes: build_hidden(tree, Type::Pipes)?,
             sockets: build_hidden(tree, Type::Sockets)?,
             anonymous: build_hidden(tree, Type::Anonymous)?,
+            memory: build_hidden(tree, Type::Temporary)?,
             root,
         })
     }
 }
 
-fn decimal(number: u32) -> Result<Text> {
+pub fn decimal(number: u32) -> Result<Text> {
     let mut name = Text::default();
     write!(name, "{number}").map(|()| name)
 }
 
-impl FileService {
-    pub(crate) fn add_terminal_node(&self, number: u32, credential: CredentialId) -> Result<()> {
+impl TerminalNames for FileService {
+    fn add_pseudo_terminal(&self, number: u32, credential: CredentialId) -> Result<()> {
         let (owner, name, top) =
             (self.credentials.caller(credential)?, decimal(number)?, self.standard.pseudo_terminals);
         let node = device(0o600, device_number(PSEUDO_TERMINAL_MAJOR, number));
@@ -140,10 +122,10 @@ impl FileService {
         add(&mut tree, top, &name.0, Template { user: owner.user, group: owner.group, ..node }).map(drop)
     }
 
-    pub(crate) fn remove_terminal_node(&self, number: u32) -> Result<()> {
+    fn remove_pseudo_terminal(&self, number: u32) -> Result<()> {
         let (name, mut tree) = (decimal(number)?, self.tree.lock());
         let entry = tree.child(self.standard.pseudo_terminals, Name::new(&name.0)).ok_or(ENOENT)?;
-        tree.unlink(entry, now());
+        tree.delete(entry, Name::new(&name.0));
         Ok(())
     }
 }

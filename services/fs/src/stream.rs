@@ -1,13 +1,12 @@
 //! The [`Stream`] interface: from a handle to the file, pipe or device that moves the bytes.
 
 use crate::FileService;
-use crate::data::{devices::Device, pipe::Pipe};
+use crate::data::pipe::Pipe;
 use crate::handles::{Description, Slot, Target, shortcut};
 use crate::inode::Body;
-use linux_raw_sys::general::{O_APPEND, S_IFDIR, SEEK_CUR, SEEK_DATA, SEEK_END, SEEK_HOLE, SEEK_MAX, SEEK_SET};
-use linux_raw_sys::ioctl::FIONREAD;
-use tessera_api::errno::{EBADF, EINVAL, EISDIR, ENOTTY, ESPIPE};
-use tessera_api::{CURRENT_POSITION, CredentialId, Handle, Stream, Transfer};
+use linux_raw_sys::general::*;
+use tessera_api::errno::{EBADF, EINVAL, EISDIR, ESPIPE};
+use tessera_api::{CURRENT_POSITION, DISCARD, Handle, OVERFILL, PEEK, Stream, Transfer};
 use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token};
 
 impl Description {
@@ -25,7 +24,7 @@ impl Description {
         let from = |base: u64| (base as i64).checked_add(offset).and_then(|sum| sum.try_into().ok()).ok_or(EINVAL);
         self.position = match (&self.target, whence) {
             _ if whence > SEEK_MAX => return Err(EINVAL),
-            (Target::Elsewhere, _) if self.inode.kind == 0 => 0,
+            (Target::Elsewhere | Target::Watcher(_), _) if self.inode.kind == 0 => 0,
             (Target::Pipe { .. } | Target::Elsewhere, _) => return Err(ESPIPE),
             (Target::Device(_), _) => 0,
             (_, SEEK_SET) => from(0)?,
@@ -35,6 +34,17 @@ impl Description {
             _ => return Err(EINVAL),
         };
         Ok(self.position)
+    }
+}
+
+impl FileService {
+    /// Tells the watchers of a transfer, unless it moved nothing, and returns its count.
+    #[inline(always)]
+    fn moved(&self, handle: Handle, description: &Description, count: usize, event: u32) -> usize {
+        if count != 0 {
+            self.notify(handle, &description.inode, event);
+        }
+        count
     }
 }
 
@@ -76,9 +86,18 @@ impl Stream for FileService {
                     description.position += count as u64;
                 }
                 description.inode.note_read(description.mount_flags);
-                Ok(count)
+                Ok(self.moved(transfer.handle, description, count, IN_ACCESS))
             }
-            Target::Pipe { .. } => description.pipe(offset)?.read(&self.readiness, into),
+            Target::Pipe { .. } => {
+                let count = match transfer.flags & (PEEK | DISCARD) {
+                    0 => description.pipe(offset)?.read(&self.readiness, into),
+                    PEEK => return description.pipe(offset)?.peek(into),
+                    _ => Ok(description.pipe(offset)?.discard(&self.readiness, into.len())),
+                }?;
+                Ok(self.moved(transfer.handle, description, count, IN_ACCESS))
+            }
+            Target::Watcher(ref queue) if offset == CURRENT_POSITION => queue.read(into),
+            Target::Watcher(_) => Err(ESPIPE),
             Target::Device(device) => {
                 drop(slot);
                 self.devices.read(device, into)
@@ -93,6 +112,7 @@ impl Stream for FileService {
     }
 
     fn write(&self, transfer: Transfer, offset: u64, from: Lease<'_>) -> Result<usize> {
+        let limit = self.size_limit(transfer.flags, transfer.process, transfer.credential)?;
         let mut slot = self.handles.lock(transfer.handle)?;
         let description = slot.as_mut().ok_or(EBADF)?;
         match description.target {
@@ -101,11 +121,13 @@ impl Stream for FileService {
                 if from.is_empty() {
                     return Ok(0);
                 }
-                let written = description.inode.write((transfer.flags & O_APPEND == 0).then_some(start), from)?;
+                let written =
+                    description.inode.write((transfer.flags & O_APPEND == 0).then_some(start), from, limit)?;
                 if offset == CURRENT_POSITION {
                     description.position = written.bytes.end;
                 }
-                if written.set_id && transfer.credential != CredentialId::ROOT {
+                self.notify(transfer.handle, &description.inode, IN_MODIFY);
+                if written.privileged {
                     // No one can run the file before its bits are gone, since it is open for writing.
                     let inode = description.inode.clone();
                     drop(slot);
@@ -114,11 +136,20 @@ impl Stream for FileService {
                 Ok((written.bytes.end - written.bytes.start) as usize)
             }
             Target::Pipe { named } => {
-                let count = description.pipe(offset)?.write(&self.readiness, from)?;
+                let count = match transfer.flags & (O_DIRECT | OVERFILL) {
+                    0 => description.pipe(offset)?.write(&self.readiness, from),
+                    O_DIRECT => description.pipe(offset)?.write_packet(&self.readiness, from),
+                    _ => description.pipe(offset)?.overfill(&self.readiness, from),
+                }?;
                 if named && count != 0 {
                     description.inode.note_modified();
                 }
-                Ok(count)
+                Ok(self.moved(transfer.handle, description, count, IN_MODIFY))
+            }
+            Target::Generated(ref file) if description.writable => {
+                let (viewer, node, start) = (file.viewer, file.node, description.start_of(offset, from.len())?);
+                drop(slot);
+                self.advance(transfer.handle, offset, start, self.needs.generated.write(viewer, node, start, from)?)
             }
             Target::Device(device) => {
                 drop(slot);
@@ -150,19 +181,13 @@ impl Stream for FileService {
         let slot = self.handles.slot(transfer.handle)?;
         match slot.shortcut() {
             shortcut::NULL => Ok(from.len()),
-            shortcut::PIPE => self.write_small_to_pipe(slot, offset, from),
+            shortcut::PIPE if transfer.flags & O_DIRECT == 0 => self.write_small_to_pipe(slot, offset, from),
             _ => self.write_small_to_any(transfer, offset, from),
         }
     }
 
-    fn control(&self, transfer: Transfer, request: u32, _: u64, _: Lease<'_>, mut into: LeaseMut<'_>) -> Result<u64> {
-        let unread = self.handles.with(transfer.handle, |description| match (request, &description.target) {
-            (FIONREAD, Target::Pipe { .. }) => Ok(description.pipe(CURRENT_POSITION)?.unread() as u64),
-            (FIONREAD, Target::File) => Ok(description.inode.metadata().size.wrapping_sub(description.position)),
-            (_, Target::Device(Device::Random)) => Err(EINVAL),
-            _ => Err(ENOTTY),
-        })?;
-        into.write(0, &(unread as i32).to_ne_bytes()).map(|()| 0)
+    fn control(&self, transfer: Transfer, request: u32, _: u64, from: Lease<'_>, into: LeaseMut<'_>) -> Result<u64> {
+        self.serve_request(transfer, request, from, into).map(|()| 0)
     }
 
     #[inline]

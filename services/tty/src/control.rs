@@ -4,20 +4,15 @@ use crate::TerminalManager;
 use crate::discipline::modes::DISABLED;
 use crate::terminal::{Control, End, Place, State, Terminal};
 use linux_raw_sys::general::*;
-use linux_raw_sys::ioctl::{
-    FIONREAD, TCFLSH, TCGETS, TCGETS2, TCSBRK, TCSETS, TCSETS2, TCSETSF, TCSETSF2, TCSETSW, TCSETSW2, TCXONC,
-    TIOCGPGRP, TIOCGPTLCK, TIOCGPTN, TIOCGSID, TIOCGWINSZ, TIOCNOTTY, TIOCOUTQ, TIOCSCTTY, TIOCSPGRP, TIOCSPTLCK,
-    TIOCSWINSZ,
-};
+use linux_raw_sys::ioctl::*;
 use tessera_api::Transfer;
 use tessera_api::errno::{EINVAL, EIO, ENOTTY, EOPNOTSUPP};
 use tessera_sdk::sync::MutexGuard;
 use tessera_sdk::time::FOREVER;
 use tessera_sdk::{Lease, LeaseMut, Plain, Result};
-use zerocopy::IntoBytes;
 
-/// The control flags that say nothing of the line's format.
-const SOFTWARE_FLAGS: u32 = HUPCL | CLOCAL;
+/// `N_TTY`, the only one that there is.
+const LINE_DISCIPLINE: u32 = 0;
 
 /// One request.
 pub struct Call<'a> {
@@ -30,23 +25,20 @@ pub struct Call<'a> {
     pub into: LeaseMut<'a>,
 }
 
-/// How much of the modes a request carries.
-fn modes_length(request: u32) -> usize {
-    if matches!(request, TCGETS2 | TCSETS2 | TCSETSW2 | TCSETSF2) {
-        size_of::<termios2>()
-    } else {
-        size_of::<termios>()
-    }
-}
-
 impl<'a> Call<'a> {
     pub fn serve(mut self, request: u32) -> Result<()> {
         let mut state = self.terminal.state.lock();
-        if state.hung_up {
+        if state.is_revoked(self.end, self.transfer.handle) {
             return Err(if request == TIOCSPGRP { ENOTTY } else { EIO });
         }
         match (request, self.end) {
-            (TCGETS | TCGETS2, _) => self.into.write(0, &state.discipline.modes().as_bytes()[..modes_length(request)]),
+            (TCGETA | TCGETS | TCGETS2, _) => self.show_modes(state.discipline.modes(), request),
+            (TIOCGLCKTRMIOS, _) => self.show_modes(&state.fixed_modes, TCGETS),
+            (TIOCGSOFTCAR, _) => self.reply(u32::from(state.discipline.modes().control & CLOCAL != 0)),
+            (TIOCGETD, _) => self.reply(LINE_DISCIPLINE),
+            (TIOCGDEV, _) => self.reply(self.terminal.place.device()),
+            (TIOCGEXCL, end) => self.reply(u32::from(state.end(end).exclusive)),
+            (TIOCGPKT, End::Master) => self.reply(u32::from(state.packets)),
             (TIOCGWINSZ, _) => self.reply(state.window),
             (TIOCGPGRP, _) => self.reply(self.visible_control(&state)?.map_or(0, |control| control.foreground.0)),
             (TIOCGSID, _) => self.reply(self.visible_control(&state)?.ok_or(ENOTTY)?.session),
@@ -65,14 +57,37 @@ impl<'a> Call<'a> {
 
     fn change(&self, mut state: MutexGuard<'a, State>, request: u32) -> Result<MutexGuard<'a, State>> {
         let (service, terminal, process) = (self.service, self.terminal, self.transfer.process);
-        if matches!(request, TCFLSH | TCXONC | TCSBRK) && self.end == End::Slave {
+        if matches!(request, TCFLSH | TCXONC | TCSBRK | TCSBRKP | TIOCSBRK | TIOCCBRK | TIOCSETD)
+            && self.end == End::Slave
+        {
             service.check_foreground(terminal, &state, process, SIGTTOU)?;
         }
         match (request, self.end) {
-            (TCSETS | TCSETSW | TCSETSF | TCSETS2 | TCSETSW2 | TCSETSF2, _) => return self.set_modes(state, request),
-            // Zero asks for a break, which the serial line cannot send.
-            (TCSBRK, _) if self.argument == 0 && self.is_console() => return Err(EOPNOTSUPP),
-            (TCSBRK, _) => return self.drain(state),
+            (TCSETA | TCSETAW | TCSETAF | TCSETS | TCSETSW | TCSETSF | TCSETS2 | TCSETSW2 | TCSETSF2, _) => {
+                return self.set_modes(state, request);
+            }
+            (TIOCSLCKTRMIOS, _) => self.fix_modes(&mut state)?,
+            (TIOCSSOFTCAR, _) => self.set_soft_carrier(&mut state)?,
+            (TIOCSETD, _) if self.fetch::<u32>()? != LINE_DISCIPLINE => return Err(EINVAL),
+            (TIOCSETD | TIOCCBRK, _) => {}
+            (TCSBRK, _) if self.argument != 0 => return self.drain(state),
+            // The serial line cannot send a break, and to a pseudo-terminal one means nothing.
+            (TCSBRK | TCSBRKP | TIOCSBRK, _) if self.is_console() => return Err(EOPNOTSUPP),
+            (TCSBRK | TCSBRKP | TIOCSBRK, _) => {}
+            (TIOCSTI, _) => self.inject(&mut state)?,
+            (TIOCEXCL | TIOCNXCL, end) => state.end(end).exclusive = request == TIOCEXCL,
+            (TIOCVHANGUP, End::Slave) => self.require(CAP_SYS_ADMIN).map(|()| service.reset(terminal, &mut state))?,
+            (TIOCVHANGUP, end) => self.require(CAP_SYS_ADMIN).map(|()| state.revoke(end, &service.readiness))?,
+            (TIOCPKT, End::Master) => {
+                let packets = self.fetch::<u32>()? != 0;
+                if !core::mem::replace(&mut state.packets, packets) {
+                    state.discipline.status = 0;
+                }
+            }
+            (TIOCSIG, End::Master) => match self.argument as u32 {
+                signal @ (SIGINT | SIGQUIT | SIGTSTP) => service.signal_foreground(&state, signal),
+                _ => return Err(EINVAL),
+            },
             (TCFLSH, _) => self.flush(&mut state)?,
             (TCXONC, _) => self.control_flow(&mut state)?,
             (TIOCSWINSZ, _) => {
@@ -94,7 +109,7 @@ impl<'a> Call<'a> {
         self.terminal.place == Place::CONSOLE
     }
 
-    fn fetch<T: Plain>(&self) -> Result<T> {
+    pub fn fetch<T: Plain>(&self) -> Result<T> {
         let mut value = T::new_zeroed();
         self.from.read(0, value.as_mut_bytes()).map(|()| value)
     }
@@ -112,7 +127,7 @@ impl<'a> Call<'a> {
     }
 
     /// Waits for the console's output to reach the line. A pseudo-terminal's is with the master at once.
-    fn drain(&self, mut state: MutexGuard<'a, State>) -> Result<MutexGuard<'a, State>> {
+    pub fn drain(&self, mut state: MutexGuard<'a, State>) -> Result<MutexGuard<'a, State>> {
         while self.is_console() && state.unsent() != 0 {
             let outcome;
             (state, outcome) = self.terminal.output_sent.wait(state, FOREVER);
@@ -121,25 +136,26 @@ impl<'a> Call<'a> {
         Ok(state)
     }
 
-    /// As POSIX has it, modes that the device cannot take keep their values, and reading them back says so.
-    fn set_modes(&self, mut state: MutexGuard<'a, State>, request: u32) -> Result<MutexGuard<'a, State>> {
-        self.service.check_foreground(self.terminal, &state, self.transfer.process, SIGTTOU)?;
-        let old = *state.discipline.modes();
-        let mut new = old;
-        self.from.read(0, &mut new.as_mut_bytes()[..modes_length(request)])?;
-        new.local &= !EXTPROC;
-        new.control = match self.terminal.place {
-            Place::CONSOLE => old.control & !SOFTWARE_FLAGS | new.control & SOFTWARE_FLAGS,
-            _ => new.control & !(CSIZE | PARENB) | CS8 | CREAD,
-        };
-        if !matches!(request, TCSETS | TCSETS2) {
-            state = self.drain(state)?;
+    /// `TIOCSTI`: a byte becomes input of the caller's own end. As where Linux has `legacy_tiocsti` off, only an
+    /// administrator may do it, since it types into whichever shell reads next.
+    fn inject(&self, state: &mut State) -> Result<()> {
+        if !self.service.is_administrator(self.transfer.credential)? {
+            return Err(EIO);
         }
-        if matches!(request, TCSETSF | TCSETSF2) {
-            state.discipline.discard_input();
+        self.send_to(self.end, state, self.fetch()?)
+    }
+
+    /// Puts a byte where an end reads it.
+    fn send_to(&self, end: End, state: &mut State, byte: u8) -> Result<()> {
+        match end {
+            End::Slave => drop(self.service.type_in(state, [byte].as_slice().into())?),
+            End::Master => state.discipline.send_control(byte),
         }
-        state.discipline.set_modes(new.with_speeds());
-        Ok(state)
+        Ok(())
+    }
+
+    pub fn require(&self, capability: u32) -> Result<()> {
+        self.service.needs.processes.credentials(self.transfer.credential)?.require(capability)
     }
 
     /// `TCFLSH`, of the caller's own end. What the master writes is never waiting to be sent.
@@ -169,8 +185,8 @@ impl<'a> Call<'a> {
             (Ok(action @ (TCIOFF | TCION)), end) => {
                 match (state.discipline.modes().character(if action == TCIOFF { VSTOP } else { VSTART }), end) {
                     (DISABLED, _) => {}
-                    (key, End::Slave) => state.discipline.send_control(key),
-                    (key, End::Master) => drop(self.service.type_in(state, [key].as_slice().into())?),
+                    (key, End::Slave) => self.send_to(End::Master, state, key)?,
+                    (key, End::Master) => self.send_to(End::Slave, state, key)?,
                 }
             }
             _ => return Err(EINVAL),

@@ -3,15 +3,19 @@
 //! `proc` keeps a copy of each terminal's [`Control`], which is changed only under the terminal's lock.
 
 use crate::TerminalManager;
-use crate::terminal::{Control, State, Terminal};
-use linux_raw_sys::general::{O_ACCMODE, O_WRONLY, SI_KERNEL, SIGCONT, SIGHUP, SIGTTIN, SIGTTOU};
+use crate::terminal::{Control, End, Place, State, Terminal};
+use linux_raw_sys::general::{CAP_SYS_ADMIN, O_ACCMODE, O_WRONLY, SI_KERNEL, SIGCONT, SIGHUP, SIGTTIN, SIGTTOU};
 use tessera_api::errno::{EINVAL, EIO, ENOTTY, EPERM};
-use tessera_api::{Job, Pid, SignalInfo, Transfer};
+use tessera_api::{CredentialId, Job, Pid, SignalInfo, Transfer};
 use tessera_sdk::{Error, Result};
 
 const NO_GROUP: Pid = Pid(0);
 
 impl TerminalManager {
+    pub(crate) fn is_administrator(&self, credential: CredentialId) -> Result<bool> {
+        Ok(self.needs.processes.credentials(credential)?.can(CAP_SYS_ADMIN))
+    }
+
     /// A process's job and the terminal's session, if this is the process's controlling terminal.
     pub(crate) fn controlled(
         &self,
@@ -79,9 +83,7 @@ impl TerminalManager {
         if !leads || held != 0 || taken && !steal {
             return Err(EPERM);
         }
-        if (taken || caller.flags & O_ACCMODE == O_WRONLY)
-            && self.needs.processes.credentials(caller.credential)?.user.effective != 0
-        {
+        if (taken || caller.flags & O_ACCMODE == O_WRONLY) && !self.is_administrator(caller.credential)? {
             return Err(EPERM);
         }
         self.release(state)?;
@@ -126,10 +128,27 @@ impl TerminalManager {
         }
     }
 
-    /// Ends the terminal's use. The leader is told now, and the foreground group when the leader exits.
+    /// Ends the terminal's use for good.
     pub(crate) fn hang_up(&self, state: &mut State) {
         state.hung_up = true;
+        state.revoke(End::Slave, &self.readiness);
+        self.disconnect(state);
+    }
+
+    /// Ends the terminal's present use, and leaves it as new for the next opener. As on Linux, those who have the
+    /// console open keep it.
+    pub(crate) fn reset(&self, terminal: &Terminal, state: &mut State) {
+        if terminal.place != Place::CONSOLE {
+            state.revoke(End::Slave, &self.readiness);
+            state.discipline.set_modes(terminal.place.first_modes());
+        }
+        self.disconnect(state);
+    }
+
+    /// Takes the terminal from its session. The leader is told now, and the foreground group when the leader exits.
+    fn disconnect(&self, state: &mut State) {
         state.discipline.discard_input();
+        state.discipline.status = 0;
         let Some(Control { session, foreground }) = state.control.take() else { return };
         // These fail only if the leader is on its way out, which leaves no one to tell.
         let _ = self.needs.processes.set_terminal(session, 0, foreground);

@@ -1,7 +1,7 @@
 //! The `tty` service: the console and pseudo-terminals, with their line discipline and job control.
 //!
-//! Each terminal has one lock, under which `proc` and the shim may be called: neither holds a lock when it calls here.
-//! The lock of the list of terminals is never held with another, nor across a call.
+//! Each terminal has one lock, under which other services may be called: none holds a lock when it calls here.
+//! The locks of the two lists are never held with another, nor across a call.
 #![no_std]
 #![forbid(unsafe_code)]
 
@@ -12,17 +12,18 @@ mod control;
 mod discipline;
 mod jobs;
 mod opening;
+mod settings;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod transfer;
 
 use alloc::vec::Vec;
-use terminal::{End, Place, Terminal};
+use terminal::{End, Opening, Place, Terminal};
 use tessera_api::errno::{EBADF, ESPIPE};
 use tessera_api::readiness::Readiness;
-use tessera_api::{CURRENT_POSITION, Files, Handle, Processes, Serial, Stream, Tasks, Transfer};
-use tessera_sdk::fallible::{Arc, TryGrow, try_arc};
+use tessera_api::{CURRENT_POSITION, Handle, Processes, Serial, Stream, Tasks, TerminalNames, Transfer};
+use tessera_sdk::fallible::{Arc, Slab, TryGrow, try_arc};
 use tessera_sdk::sync::Mutex;
 use tessera_sdk::{Lease, LeaseMut, Result, Service, Shared, Token};
 
@@ -35,7 +36,7 @@ pub struct Needs {
     /// The shim, which knows what a process does with a signal.
     pub tasks: &'static dyn Tasks,
     /// `fs`, which names pseudo-terminals in `/dev/pts`.
-    pub files: &'static dyn Files,
+    pub files: &'static dyn TerminalNames,
 }
 
 /// The service.
@@ -44,6 +45,8 @@ pub struct TerminalManager {
     readiness: Readiness,
     /// Each terminal at its [`Place`].
     terminals: Mutex<Vec<Option<Arc<Terminal>>>>,
+    /// By handle, which is also the number of a readiness slot.
+    openings: Mutex<Slab<Opening>>,
 }
 
 impl TerminalManager {
@@ -51,9 +54,8 @@ impl TerminalManager {
         self.terminals.lock().get(place.0 as usize)?.clone()
     }
 
-    fn opened(&self, handle: Handle) -> Result<(Arc<Terminal>, End)> {
-        let (place, end) = Place::of_handle(handle);
-        Ok((self.terminal(place).filter(|_| place != Place::CONSOLE || end == End::Slave).ok_or(EBADF)?, end))
+    fn opening(&self, handle: Handle) -> Result<Opening> {
+        self.openings.lock().get(handle.0).cloned().ok_or(EBADF)
     }
 }
 
@@ -62,8 +64,8 @@ impl Service for TerminalManager {
 
     fn new(needs: Needs) -> Result<Self> {
         let (readiness, mut terminals) = (Readiness::new()?, Vec::new());
-        terminals.try_push(Some(try_arc(Terminal::new(Place::CONSOLE, &readiness)?)?))?;
-        Ok(Self { needs, readiness, terminals: Mutex::new(terminals) })
+        terminals.try_push(Some(try_arc(Terminal::new(Place::CONSOLE)?)?))?;
+        Ok(Self { needs, readiness, terminals: Mutex::new(terminals), openings: Mutex::default() })
     }
 
     fn start(&'static self) -> Result<()> {
@@ -77,18 +79,20 @@ impl Stream for TerminalManager {
     }
 
     fn read(&self, transfer: Transfer, offset: u64, mut into: LeaseMut<'_>) -> Result<usize> {
-        match self.opened(transfer.handle)? {
+        let Opening { terminal, end } = self.opening(transfer.handle)?;
+        match end {
             _ if offset != CURRENT_POSITION => Err(ESPIPE),
-            (terminal, End::Slave) => self.read_input(&terminal, transfer, &mut into),
-            (terminal, End::Master) => self.read_output(&terminal, &mut into),
+            End::Slave => self.read_input(&terminal, transfer, &mut into),
+            End::Master => self.read_output(&terminal, transfer, &mut into),
         }
     }
 
     fn write(&self, transfer: Transfer, offset: u64, from: Lease<'_>) -> Result<usize> {
-        match self.opened(transfer.handle)? {
+        let Opening { terminal, end } = self.opening(transfer.handle)?;
+        match end {
             _ if offset != CURRENT_POSITION => Err(ESPIPE),
-            (terminal, End::Slave) => self.write_output(&terminal, transfer, from),
-            (terminal, End::Master) => self.write_input(&terminal, from),
+            End::Slave => self.write_output(&terminal, transfer, from),
+            End::Master => self.write_input(&terminal, transfer, from),
         }
     }
 
@@ -100,13 +104,14 @@ impl Stream for TerminalManager {
         from: Lease<'_>,
         into: LeaseMut<'_>,
     ) -> Result<u64> {
-        let (terminal, end) = self.opened(transfer.handle)?;
+        let Opening { terminal, end } = self.opening(transfer.handle)?;
         let call = control::Call { service: self, terminal: &terminal, end, transfer, argument, from, into };
         call.serve(request).map(|()| 0)
     }
 
     fn close(&self, handle: Handle) -> Result<()> {
-        let (terminal, end) = self.opened(handle)?;
-        self.close_end(&terminal, end)
+        let closed = self.close_end(handle, &self.opening(handle)?);
+        self.openings.lock().remove(handle.0);
+        closed
     }
 }

@@ -1,12 +1,12 @@
 //! The `Terminals` interface, and closing: the life of a pseudo-terminal.
 
 use crate::TerminalManager;
-use crate::terminal::{End, Place, Terminal};
+use crate::terminal::{End, Opening, Place, State, Terminal};
 use linux_raw_sys::general::{O_ACCMODE, O_NOCTTY, O_WRONLY};
-use tessera_api::errno::{EBADF, EIO, ENOSPC, ENXIO};
-use tessera_api::{CredentialId, OpenTerminal, Pid, Terminals, device_number};
+use tessera_api::errno::{EBADF, EBUSY, EIO, ENOSPC, ENXIO};
+use tessera_api::{CredentialId, Handle, OpenTerminal, Pid, Terminals, device_number};
 use tessera_sdk::Result;
-use tessera_sdk::fallible::{TryGrow, try_arc};
+use tessera_sdk::fallible::{Arc, TryGrow, try_arc};
 
 /// `/dev/tty`, the caller's controlling terminal.
 const OWN_TERMINAL: u32 = device_number(5, 0);
@@ -16,11 +16,26 @@ const MOST_PSEUDO_TERMINALS: usize = 2048;
 
 impl Terminals for TerminalManager {
     fn open(&self, device: u32, flags: u32, process: Pid, credential: CredentialId) -> Result<OpenTerminal> {
-        match device {
+        let claimant = (flags & O_NOCTTY == 0 && flags & O_ACCMODE != O_WRONLY).then_some(process);
+        let handle = match device {
             NEW_MASTER => self.open_master(credential),
-            OWN_TERMINAL => self.open_slave(self.needs.processes.job(process)?.terminal, None),
-            _ => self.open_slave(device, (flags & O_NOCTTY == 0 && flags & O_ACCMODE != O_WRONLY).then_some(process)),
+            OWN_TERMINAL => self.open_slave(self.needs.processes.job(process)?.terminal, credential, None),
+            _ => self.open_slave(device, credential, claimant),
+        }?;
+        Ok(OpenTerminal { handle, readiness: handle.0 })
+    }
+
+    fn revoke(&self, process: Pid) -> Result<()> {
+        let device = self.needs.processes.job(process)?.terminal;
+        if let Some(terminal) = Place::of_device(device).and_then(|place| self.terminal(place)) {
+            let mut state = terminal.state.lock();
+            // The number may have gone to another terminal meanwhile.
+            if self.controlled(&terminal, &state, process)?.is_some() {
+                self.reset(&terminal, &mut state);
+                terminal.settle(state, &self.readiness);
+            }
         }
+        Ok(())
     }
 
     fn session_ended(&self, terminal: u32) -> Result<()> {
@@ -33,54 +48,69 @@ impl Terminals for TerminalManager {
 }
 
 impl TerminalManager {
+    /// Gives a new handle to an end, if `admit` agrees.
+    fn join(&self, terminal: &Arc<Terminal>, end: End, admit: impl FnOnce(&mut State) -> Result<()>) -> Result<Handle> {
+        let handle = Handle(self.openings.lock().try_insert(Opening { terminal: terminal.clone(), end })?);
+        let mut state = terminal.state.lock();
+        let joined = state.join(end, handle, &self.readiness).and_then(|()| admit(&mut state));
+        if joined.is_err() {
+            state.leave(end, handle);
+        }
+        terminal.settle(state, &self.readiness);
+        joined.map(|()| handle).inspect_err(|_| drop(self.openings.lock().remove(handle.0)))
+    }
+
     /// Makes a pseudo-terminal with the lowest free number.
-    fn open_master(&self, credential: CredentialId) -> Result<OpenTerminal> {
-        let place = {
-            let mut terminals = self.terminals.lock();
-            let index = terminals.iter().position(Option::is_none).unwrap_or(terminals.len());
-            if index > MOST_PSEUDO_TERMINALS {
-                return Err(ENOSPC);
-            }
-            if index == terminals.len() {
-                terminals.try_push(None)?;
-            }
-            terminals[index] = Some(try_arc(Terminal::new(Place(index as u32), &self.readiness)?)?);
-            Place(index as u32)
-        };
-        let named =
-            place.number().map_or(Err(ENXIO), |number| self.needs.files.add_pseudo_terminal(number, credential));
-        named.map(|()| place.opened(End::Master)).inspect_err(|_| self.free(place))
+    fn open_master(&self, credential: CredentialId) -> Result<Handle> {
+        let mut terminals = self.terminals.lock();
+        let index = terminals.iter().position(Option::is_none).unwrap_or(terminals.len());
+        if index > MOST_PSEUDO_TERMINALS {
+            return Err(ENOSPC);
+        }
+        if index == terminals.len() {
+            terminals.try_push(None)?;
+        }
+        let terminal = terminals[index].insert(try_arc(Terminal::new(Place(index as u32))?)?).clone();
+        drop(terminals);
+        let name =
+            |_: &mut State| self.needs.files.add_pseudo_terminal(terminal.place.number().ok_or(ENXIO)?, credential);
+        self.join(&terminal, End::Master, name).inspect_err(|_| self.free(terminal.place))
     }
 
     /// Opens a slave, which becomes the controlling terminal of `claimant` if both are free for that.
-    fn open_slave(&self, device: u32, claimant: Option<Pid>) -> Result<OpenTerminal> {
+    fn open_slave(&self, device: u32, credential: CredentialId, claimant: Option<Pid>) -> Result<Handle> {
         let terminal = self.terminal(Place::of_device(device).ok_or(ENXIO)?).ok_or(EIO)?;
-        let mut state = terminal.state.lock();
-        if state.locked || state.hung_up {
-            return Err(EIO);
-        }
-        // As on Linux, the console is taken only on request.
-        if let Some(process) = claimant.filter(|_| terminal.place != Place::CONSOLE && state.control.is_none()) {
-            self.claim_on_open(&terminal, &mut state, process)?;
-        }
-        (state.slaves, state.deserted) = (state.slaves + 1, false);
-        terminal.settle(state, &self.readiness);
-        Ok(terminal.place.opened(End::Slave))
+        self.join(&terminal, End::Slave, |state| {
+            if state.end(End::Slave).exclusive && !self.is_administrator(credential)? {
+                return Err(EBUSY);
+            }
+            if state.locked || state.hung_up {
+                return Err(EIO);
+            }
+            // As on Linux, the console is taken only on request.
+            if let Some(process) = claimant.filter(|_| terminal.place != Place::CONSOLE && state.control.is_none()) {
+                self.claim_on_open(&terminal, state, process)?;
+            }
+            (state.slaves, state.deserted) = (state.slaves + 1, false);
+            Ok(())
+        })
     }
 
-    pub(crate) fn close_end(&self, terminal: &Terminal, end: End) -> Result<()> {
+    pub(crate) fn close_end(&self, handle: Handle, &Opening { ref terminal, end }: &Opening) -> Result<()> {
         // The name goes first: once the master is closed, the number may be given to another.
         let unnamed = match (end, terminal.place.number()) {
             (End::Master, Some(number)) => self.needs.files.remove_pseudo_terminal(number),
             _ => Ok(()),
         };
         let mut state = terminal.state.lock();
+        state.leave(end, handle);
         match end {
-            End::Master if state.hung_up => return Err(EBADF),
             End::Master => self.hang_up(&mut state),
             End::Slave => {
                 state.slaves = state.slaves.checked_sub(1).ok_or(EBADF)?;
                 state.deserted = state.slaves == 0;
+                // The console lasts for good, so it must forget what Linux frees with the last close.
+                state.end(end).exclusive &= !state.deserted || terminal.place != Place::CONSOLE;
             }
         }
         let unused = state.hung_up && state.slaves == 0 && terminal.place != Place::CONSOLE;

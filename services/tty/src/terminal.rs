@@ -2,12 +2,12 @@
 
 use crate::discipline::Discipline;
 use crate::discipline::modes::Modes;
-use linux_raw_sys::general::{
-    B38400, B115200, CLOCAL, CREAD, CS8, HUPCL, POLLERR, POLLHUP, POLLIN, POLLOUT, POLLRDNORM, POLLWRNORM,
-};
-use tessera_api::readiness::Readiness;
-use tessera_api::{Handle, OpenTerminal, PSEUDO_TERMINAL_MAJOR, Pid, device_number, device_parts};
+use alloc::vec::Vec;
+use linux_raw_sys::general::{B38400, B115200, CLOCAL, CREAD, CS8, HUPCL, POLLERR, POLLHUP, POLLPRI};
+use tessera_api::readiness::{EVENTS, INPUT, OUTPUT, READABLE, Readiness, WRITABLE};
+use tessera_api::{Handle, PSEUDO_TERMINAL_MAJOR, Pid, device_number, device_parts};
 use tessera_sdk::Result;
+use tessera_sdk::fallible::{Arc, TryGrow};
 use tessera_sdk::sync::{Condvar, Mutex, MutexGuard};
 
 /// The device number of `/dev/console`.
@@ -38,24 +38,26 @@ impl Place {
         }
     }
 
-    pub fn of_handle(handle: Handle) -> (Self, End) {
-        (Self(handle.0 / 2), if handle.0.is_multiple_of(2) { End::Slave } else { End::Master })
-    }
-
     /// Its number in `/dev/pts`, unless it is the console.
     pub fn number(self) -> Option<u32> {
         self.0.checked_sub(1)
     }
 
+    /// Linux's first modes.
+    pub fn first_modes(self) -> Modes {
+        Modes::standard(CS8 | CREAD | if self == Self::CONSOLE { B115200 | HUPCL | CLOCAL } else { B38400 })
+    }
+
     pub fn device(self) -> u32 {
         self.number().map_or(CONSOLE_DEVICE, |number| device_number(PSEUDO_TERMINAL_MAJOR, number))
     }
+}
 
-    /// All who open one end share its handle, which is also its readiness slot.
-    pub fn opened(self, end: End) -> OpenTerminal {
-        let slot = self.0 * 2 + end as u32;
-        OpenTerminal { handle: Handle(slot), readiness: slot }
-    }
+/// What a handle stands for.
+#[derive(Clone)]
+pub struct Opening {
+    pub terminal: Arc<Terminal>,
+    pub end: End,
 }
 
 /// The session that a terminal controls.
@@ -95,22 +97,80 @@ pub struct State {
     pub master_suspended: bool,
     /// Bytes that the console has taken from the queue and not yet sent.
     pub sending: usize,
-    /// For each end, the events that were published last and how much it could read then.
-    published: [(u32, usize); 2],
+    /// Reads at the master tell of changes at the slave.
+    pub packets: bool,
+    /// The parts of the modes that no one can change.
+    pub fixed_modes: Modes,
+    ends: [EndState; 2],
+}
+
+#[derive(Default)]
+pub struct EndState {
+    /// The handles that are open, and have not been revoked.
+    handles: Vec<Handle>,
+    /// The events that were published last, and how much could be read then.
+    published: (u32, usize),
+    /// Only an administrator may open it again.
+    pub exclusive: bool,
 }
 
 impl State {
+    pub fn end(&mut self, end: End) -> &mut EndState {
+        &mut self.ends[end as usize]
+    }
+
+    /// Adds a handle to those that are told of the end's readiness.
+    pub fn join(&mut self, end: End, handle: Handle, readiness: &Readiness) -> Result<()> {
+        readiness.reserve(handle.0)?;
+        readiness.publish(handle.0, self.end(end).published.0);
+        self.end(end).handles.try_push(handle)
+    }
+
+    pub fn leave(&mut self, end: End, handle: Handle) {
+        self.end(end).handles.retain(|&other| other != handle);
+    }
+
+    /// Ends the use of the handles that are open at an end. All that is left for them is to be closed.
+    pub fn revoke(&mut self, end: End, readiness: &Readiness) {
+        for handle in self.end(end).handles.drain(..) {
+            readiness.publish(handle.0, READABLE | WRITABLE | POLLHUP | POLLERR);
+        }
+    }
+
+    pub fn is_revoked(&self, end: End, handle: Handle) -> bool {
+        !self.ends[end as usize].handles.contains(&handle)
+    }
+
+    /// Whether the master's next read is a status instead of output.
+    pub fn has_status(&self) -> bool {
+        self.packets && self.discipline.status != 0
+    }
+
     fn events(&self, end: End) -> u32 {
-        let (readable, writable, trouble) = match end {
-            End::Slave if self.hung_up => (true, true, POLLHUP | POLLERR),
-            End::Slave => (self.discipline.is_readable(), self.discipline.is_writable(), 0),
-            End::Master => (
-                self.discipline.pending() != 0,
-                self.discipline.is_receptive() && !self.master_suspended,
-                if self.deserted { POLLHUP } else { 0 },
-            ),
-        };
-        trouble | if readable { POLLIN | POLLRDNORM } else { 0 } | if writable { POLLOUT | POLLWRNORM } else { 0 }
+        let when = |holds: bool, events: u32| if holds { events } else { 0 };
+        match end {
+            End::Slave => when(self.discipline.is_readable(), READABLE) | when(self.discipline.is_writable(), WRITABLE),
+            End::Master => {
+                when(self.discipline.pending() != 0, READABLE)
+                    | when(self.has_status(), READABLE | POLLPRI)
+                    | when(self.discipline.is_receptive() && !self.master_suspended, WRITABLE)
+                    | when(self.deserted, POLLHUP)
+            }
+        }
+    }
+
+    /// More to read is news even if the events are the same, since it is an edge to `epoll`.
+    fn publish(&mut self, readiness: &Readiness) {
+        for (end, readable) in [(End::Slave, self.discipline.available()), (End::Master, self.discipline.pending())] {
+            let events = self.events(end);
+            let (old_events, old_readable) = core::mem::replace(&mut self.end(end).published, (events, readable));
+            let risen = events & !old_events;
+            let input = if readable > old_readable || risen & !WRITABLE != 0 { INPUT } else { 0 };
+            let news = input | if risen & (WRITABLE | POLLHUP) != 0 { OUTPUT } else { 0 };
+            if news != 0 || events != old_events {
+                self.end(end).handles.iter().for_each(|handle| readiness.change(handle.0, EVENTS, events, news));
+            }
+        }
     }
 
     /// The console's output that has not reached the line.
@@ -125,14 +185,10 @@ impl State {
 }
 
 impl Terminal {
-    /// A terminal with Linux's first modes. A pseudo-terminal starts with its master open and its slave locked.
-    pub fn new(place: Place, readiness: &Readiness) -> Result<Self> {
-        let discipline = match place {
-            Place::CONSOLE => Discipline::new(Modes::standard(B115200 | CS8 | CREAD | HUPCL | CLOCAL), 0),
-            _ => Discipline::new(Modes::standard(B38400 | CS8 | CREAD), MASTER_QUEUE),
-        }?;
-        let mut state = State {
-            discipline,
+    /// A pseudo-terminal starts with its master open and its slave locked.
+    pub fn new(place: Place) -> Result<Self> {
+        let state = State {
+            discipline: Discipline::new(place.first_modes(), if place == Place::CONSOLE { 0 } else { MASTER_QUEUE })?,
             control: None,
             window: [0; 4],
             slaves: 0,
@@ -141,10 +197,10 @@ impl Terminal {
             hung_up: false,
             master_suspended: false,
             sending: 0,
-            published: [(0, 0); 2],
+            packets: false,
+            fixed_modes: Modes::default(),
+            ends: Default::default(),
         };
-        readiness.reserve(place.opened(End::Master).readiness)?;
-        publish(place, &mut state, readiness);
         Ok(Self {
             place,
             state: Mutex::new(state),
@@ -157,25 +213,14 @@ impl Terminal {
 
     /// Ends a change of state: publishes the readiness, unlocks, and wakes only those who can now go on.
     pub fn settle(&self, mut state: MutexGuard<'_, State>, readiness: &Readiness) {
-        publish(self.place, &mut state, readiness);
+        state.publish(readiness);
         let waits = [
-            (&self.input_arrived, state.discipline.available() != 0 || state.hung_up),
+            (&self.input_arrived, state.discipline.available() != 0 || state.end(End::Slave).handles.is_empty()),
             (&self.input_taken, state.discipline.is_receptive()),
             (&self.output_queued, state.may_send()),
             (&self.output_sent, state.unsent() == 0 || state.hung_up),
         ];
         drop(state);
         waits.into_iter().filter(|&(_, over)| over).for_each(|(waiters, _)| waiters.notify_all());
-    }
-}
-
-/// More to read counts as a change even if the events are the same, since it is an edge to `epoll`.
-fn publish(place: Place, state: &mut State, readiness: &Readiness) {
-    for (end, readable) in [(End::Slave, state.discipline.available()), (End::Master, state.discipline.pending())] {
-        let events = state.events(end);
-        let (old_events, old_readable) = core::mem::replace(&mut state.published[end as usize], (events, readable));
-        if events != old_events || readable > old_readable {
-            readiness.publish(place.opened(end).readiness, events);
-        }
     }
 }

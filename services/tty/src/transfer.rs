@@ -2,8 +2,8 @@
 
 use crate::TerminalManager;
 use crate::discipline::Discipline;
-use crate::terminal::{State, Terminal};
-use linux_raw_sys::general::{O_NONBLOCK, SIGTTIN, SIGTTOU, TOSTOP, VMIN, VTIME};
+use crate::terminal::{End, State, Terminal};
+use linux_raw_sys::general::{O_NONBLOCK, SIGTTIN, SIGTTOU, TIOCPKT_DATA, TOSTOP, VMIN, VTIME};
 use tessera_api::Transfer;
 use tessera_api::errno::{EAGAIN, EIO};
 use tessera_sdk::time::{self, FOREVER};
@@ -45,7 +45,7 @@ impl TerminalManager {
     pub(crate) fn read_input(&self, terminal: &Terminal, caller: Transfer, into: &mut LeaseMut<'_>) -> Result<usize> {
         let mut state = terminal.state.lock();
         self.check_foreground(terminal, &state, caller.process, SIGTTIN)?;
-        if state.hung_up || into.is_empty() {
+        if state.is_revoked(End::Slave, caller.handle) || into.is_empty() {
             return Ok(0);
         }
         let (mut patience, mut seen) = (Patience::new(&state.discipline, into.len()), 0);
@@ -62,6 +62,7 @@ impl TerminalManager {
             };
             match outcome {
                 _ if state.hung_up => return Err(EIO),
+                _ if state.is_revoked(End::Slave, caller.handle) => return Ok(0),
                 Ok(()) => {}
                 Err(_) if state.discipline.available() != 0 => break,
                 // Another reader took the bytes that started the timer.
@@ -78,7 +79,7 @@ impl TerminalManager {
     /// Writes at the slave, and returns once the bytes are queued.
     pub(crate) fn write_output(&self, terminal: &Terminal, caller: Transfer, from: Lease<'_>) -> Result<usize> {
         let mut state = terminal.state.lock();
-        if state.hung_up {
+        if state.is_revoked(End::Slave, caller.handle) {
             return Err(EIO);
         }
         if state.discipline.modes().has_local(TOSTOP) {
@@ -90,19 +91,32 @@ impl TerminalManager {
     }
 
     /// Reads at the master. What the slave wrote stays readable after it has closed.
-    pub(crate) fn read_output(&self, terminal: &Terminal, into: &mut LeaseMut<'_>) -> Result<usize> {
+    pub(crate) fn read_output(&self, terminal: &Terminal, caller: Transfer, into: &mut LeaseMut<'_>) -> Result<usize> {
         let mut state = terminal.state.lock();
-        if state.deserted && state.discipline.pending() == 0 && !into.is_empty() {
-            return Err(EIO);
-        }
-        let count = state.discipline.transmit(into)?;
+        let count = match state.discipline.pending() {
+            _ if state.is_revoked(End::Master, caller.handle) || into.is_empty() => return Ok(0),
+            _ if state.has_status() => {
+                into.write(0, &[state.discipline.status as u8])?;
+                state.discipline.status = 0;
+                1
+            }
+            0 => return Err(if state.deserted { EIO } else { EAGAIN }),
+            _ if state.packets => {
+                into.write(0, &[TIOCPKT_DATA as u8])?;
+                1 + state.discipline.transmit(&mut into.slice(1, into.len() - 1)?)?
+            }
+            _ => state.discipline.transmit(into)?,
+        };
         terminal.settle(state, &self.readiness);
-        progress(count, into.len())
+        Ok(count)
     }
 
     /// Writes at the master.
-    pub(crate) fn write_input(&self, terminal: &Terminal, from: Lease<'_>) -> Result<usize> {
+    pub(crate) fn write_input(&self, terminal: &Terminal, caller: Transfer, from: Lease<'_>) -> Result<usize> {
         let mut state = terminal.state.lock();
+        if state.is_revoked(End::Master, caller.handle) {
+            return Err(EIO);
+        }
         let count = if state.master_suspended { 0 } else { self.type_in(&mut state, from)? };
         terminal.settle(state, &self.readiness);
         progress(count, from.len())

@@ -1,39 +1,51 @@
 //! The bytes of a regular file, in a memory object, and the room that they take.
 
 use super::page_set::PageSet;
-use crate::inode::{Body, Inode, now};
+use super::seals::Seals;
+use crate::inode::{Body, Inode, mark, now};
 use core::ops::Range;
 use linux_raw_sys::general::{S_ISGID, S_ISUID};
-use tessera_api::errno::{EFBIG, EINVAL, ENXIO};
+use tessera_api::errno::{EFBIG, EINVAL};
 use tessera_sdk::sync::MutexGuard;
 use tessera_sdk::{Lease, LeaseMut, MemoryObject, PAGE_SIZE, Result, Shared};
 
-const PAGE: u64 = PAGE_SIZE as u64;
+pub const PAGE: u64 = PAGE_SIZE as u64;
 const BLOCKS_PER_PAGE: u64 = PAGE / 512;
-const SIZE_LIMIT: u64 = i64::MAX as u64;
+/// The size of the largest file.
+pub const SIZE_LIMIT: u64 = i64::MAX as u64;
 
 /// The service records which pages it writes, so that it can charge for them without asking the core.
 #[derive(Default)]
 pub struct Contents {
     /// Made when the file is first written or mapped. It has the file's size.
-    object: Option<MemoryObject>,
+    pub(super) object: Option<MemoryObject>,
     /// The inode's attributes have a copy, so that `stat` never waits for a transfer.
-    size: u64,
-    written: PageSet,
+    pub(super) size: u64,
+    /// The pages that were written or reserved, and those that a mapping was found to have filled.
+    pub(super) held: PageSet,
     /// The pages that the file system's quota counts for it.
-    charged: u64,
-    /// Whether pages may exist that `written` lacks, through a shared mapping or a write that failed half way.
-    untracked: bool,
+    pub(super) charged: u64,
+    pub(super) seals: Seals,
+    /// How many mappings can store to it.
+    pub(super) storers: u32,
 }
 
 /// The outcome of a write.
 pub struct Written {
     pub bytes: Range<u64>,
-    /// Whether the file has set-id bits, which its writer may have to take away.
-    pub set_id: bool,
+    /// Whether the file has set-id bits or capabilities, which its writer may have to take away.
+    pub privileged: bool,
 }
 
-fn pages_of(start: u64, end: u64) -> Range<u64> {
+/// A file's pages, for one mapping.
+pub struct Share {
+    pub object: Shared<MemoryObject>,
+    pub size: u64,
+    /// Whether a seal keeps the mapping from storing.
+    pub sealed: bool,
+}
+
+pub fn pages_of(start: u64, end: u64) -> Range<u64> {
     start / PAGE..end.div_ceil(PAGE)
 }
 
@@ -50,13 +62,53 @@ impl Contents {
         }
     }
 
-    /// Brings the charge in line with the pages that the file has.
-    fn recount(&mut self, inode: &Inode) {
-        let resident = self.object.as_ref().filter(|_| self.untracked).and_then(|object| object.resident_pages().ok());
-        let pages = resident.unwrap_or_else(|| self.written.len());
+    /// Brings the charge in line with the pages that the file holds.
+    pub(super) fn recount(&mut self, inode: &Inode) {
+        let pages = self.held.len();
         inode.file_system.pages.adjust(self.charged, pages);
         self.charged = pages;
         inode.attributes.lock().blocks = pages * BLOCKS_PER_PAGE;
+    }
+
+    /// Holds those of the pages that exist without a finished write.
+    fn adopt(&mut self, mut pages: Range<u64>) -> Result<()> {
+        let Some(object) = &self.object else { return Ok(()) };
+        while !pages.is_empty() {
+            let first = object.find(pages.start, true)?;
+            if first >= pages.end {
+                break;
+            }
+            pages.start = object.find(first, false)?.clamp(first + 1, pages.end);
+            self.held.insert(first..pages.start)?;
+        }
+        Ok(())
+    }
+
+    /// Catches up with the faults of mappings. What fails here is tried again at the next look.
+    fn notice_stores(&mut self, inode: &Inode) {
+        if let Some(Ok(wall @ 1..)) = self.object.as_ref().map(MemoryObject::take_store_time) {
+            inode.note_stored(wall);
+        }
+        let pages = pages_of(0, self.size);
+        if self.charged < pages.end || self.held.missing(pages.clone()) != 0 {
+            let _ = self.adopt(pages);
+            self.recount(inode);
+        }
+    }
+
+    /// Sets the size, and gives up the pages past it unless it grows.
+    pub(super) fn resize(&mut self, inode: &Inode, size: u64) -> Result<()> {
+        self.seals.allow_size(self.size, size)?;
+        if let Some(object) = self.object.as_ref().filter(|_| size != self.size) {
+            object.resize(size)?;
+        }
+        if size <= self.size && self.charged != 0 {
+            self.held.remove(size.div_ceil(PAGE)..u64::MAX);
+            self.recount(inode);
+        }
+        self.size = size;
+        inode.attributes.lock().size = size;
+        Ok(())
     }
 
     /// Charges for the new pages of a write. Returns where it must end, which is short of `end` if room runs out.
@@ -64,7 +116,7 @@ impl Contents {
     fn charge(&mut self, inode: &Inode, start: u64, mut end: u64) -> Result<(u64, u64)> {
         let quota = &inode.file_system.pages;
         loop {
-            let new = self.written.missing(pages_of(start, end));
+            let new = self.held.missing(pages_of(start, end));
             let Err(full) = (if new == 0 { Ok(()) } else { quota.take(new) }) else {
                 self.charged += new;
                 return Ok((end, new));
@@ -80,17 +132,16 @@ impl Contents {
     /// Undoes what a failed write may have left past the end of the file, and its charge.
     #[cold]
     fn roll_back(&mut self, inode: &Inode, start: u64, end: u64) -> Result<()> {
-        self.untracked |= start < self.size && self.written.missing(pages_of(start, end.min(self.size))) != 0;
-        self.written.remove_from(self.size.div_ceil(PAGE));
         let cut = self.object.as_ref().filter(|_| end > self.size).map_or(Ok(()), |object| object.resize(self.size));
+        let adopted = self.adopt(pages_of(start, end.min(self.size)));
         self.recount(inode);
-        cut
+        cut.and(adopted)
     }
 }
 
 impl Inode {
     #[inline]
-    fn contents(&self) -> Result<MutexGuard<'_, Contents>> {
+    pub(super) fn contents(&self) -> Result<MutexGuard<'_, Contents>> {
         if let Body::File(contents) = &self.body { Ok(contents.lock()) } else { Err(EINVAL) }
     }
 
@@ -105,76 +156,67 @@ impl Inode {
         Ok(count)
     }
 
-    /// Writes as much as there is room for of a lease that is not empty, at `offset` or else at the end.
+    /// Writes as much as there is room for of a lease that is not empty, at `offset` or else at the end, and
+    /// before `limit`.
     #[inline]
-    pub fn write(&self, offset: Option<u64>, from: Lease<'_>) -> Result<Written> {
+    pub fn write(&self, offset: Option<u64>, from: Lease<'_>, limit: u64) -> Result<Written> {
         let mut contents = self.contents()?;
         let start = offset.unwrap_or(contents.size);
-        if start >= SIZE_LIMIT {
+        if start >= limit {
             return Err(EFBIG);
         }
-        let (end, new) = contents.charge(self, start, start.saturating_add(from.len() as u64).min(SIZE_LIMIT))?;
+        let end = start.saturating_add(from.len() as u64).min(limit);
+        contents.seals.allow_write(end > contents.size)?;
+        let (end, new) = contents.charge(self, start, end)?;
         let mut stored =
             contents.object().and_then(|object| object.write(start, from.slice(0, (end - start) as usize)?));
         if new != 0 {
-            stored = stored.and_then(|()| contents.written.insert(pages_of(start, end)));
+            stored = stored.and_then(|()| contents.held.insert(pages_of(start, end)));
         }
         if let Err(error) = stored {
             return contents.roll_back(self, start, end).and(Err(error));
-        }
-        if contents.untracked && new != 0 {
-            contents.recount(self);
         }
         contents.size = contents.size.max(end);
         let (now, mut attributes) = (now(), self.attributes.lock());
         (attributes.size, attributes.blocks) = (contents.size, contents.charged * BLOCKS_PER_PAGE);
         (attributes.modified, attributes.changed) = (now, now);
-        Ok(Written { bytes: start..end, set_id: attributes.mode & (S_ISUID | S_ISGID) != 0 })
+        let privileged = attributes.mode & (S_ISUID | S_ISGID) != 0 || self.has(mark::CAPABLE);
+        Ok(Written { bytes: start..end, privileged })
     }
 
-    /// Cuts the file, or extends it with a hole.
-    pub fn resize(&self, size: u64) -> Result<()> {
+    /// Cuts the file, or extends it with a hole, but not past `limit`. Says whether the size changed.
+    pub fn resize(&self, size: u64, limit: u64) -> Result<bool> {
         let mut contents = self.contents()?;
-        if let Some(object) = contents.object.as_ref().filter(|_| size != contents.size) {
-            object.resize(size)?;
-        }
-        if size < contents.size {
-            contents.written.remove_from(size.div_ceil(PAGE));
-            contents.recount(self);
-        }
-        contents.size = size;
-        self.attributes.lock().size = size;
-        self.note_modified();
-        Ok(())
+        let old = contents.size;
+        if size > old.max(limit) { Err(EFBIG) } else { contents.resize(self, size).map(|()| size != old) }
     }
 
-    /// The first offset from `offset` on that is in a hole, or with `data` that is not.
-    pub fn find_extent(&self, offset: u64, data: bool) -> Result<u64> {
-        let contents = self.contents()?;
-        let page = match (offset < contents.size, data, contents.untracked) {
-            (false, ..) => return Err(ENXIO),
-            (_, true, true) => return Ok(offset),
-            (_, false, true) => return Ok(contents.size),
-            (_, true, false) => contents.written.next_present(offset / PAGE).ok_or(ENXIO)?,
-            (_, false, false) => contents.written.next_absent(offset / PAGE),
-        };
-        Ok((page * PAGE).clamp(offset, contents.size))
-    }
-
-    /// The object to map, and its size. `stores` says that the mapping may write to it.
+    /// The object to map. If the mapping `stores` and is not sealed, [`end_stores`](Self::end_stores) must follow.
     #[inline]
-    pub fn share(&self, stores: bool) -> Result<(Shared<MemoryObject>, u64)> {
+    pub fn share(&self, stores: bool) -> Result<Share> {
         let mut contents = self.contents()?;
-        contents.untracked |= stores;
-        Ok((contents.object()?.shared(), contents.size))
+        let (object, sealed) = (contents.object()?.shared(), stores && contents.seals.allow_write(false).is_err());
+        if stores && !sealed {
+            contents.storers += 1;
+            self.mark(mark::STORED_THROUGH, true);
+        }
+        Ok(Share { object, size: contents.size, sealed })
     }
 
-    /// Charges for the holes that a mapping has filled.
-    pub fn recount_pages(&self) {
-        if let Ok(mut contents) = self.contents()
-            && contents.charged < contents.size.div_ceil(PAGE)
-        {
-            contents.recount(self);
+    /// Records the end of a mapping that could store.
+    pub fn end_stores(&self) {
+        if let Ok(mut contents) = self.contents() {
+            contents.notice_stores(self);
+            contents.storers = contents.storers.saturating_sub(1);
+            self.mark(mark::STORED_THROUGH, contents.storers != 0);
+        }
+    }
+
+    /// Brings the times and the charge up to date with what mappings have stored.
+    #[cold]
+    pub fn notice_stores(&self) {
+        if let Ok(mut contents) = self.contents() {
+            contents.notice_stores(self);
         }
     }
 }

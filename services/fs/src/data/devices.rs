@@ -1,11 +1,10 @@
 //! The character devices that need no driver: `null`, `zero`, `full`, `random` and `urandom`.
 
+use super::random::Generator;
 use alloc::vec::Vec;
-use rand_chacha::ChaCha20Rng;
-use rand_chacha::rand_core::{Rng, SeedableRng};
 use tessera_api::{device_number, errno::ENOSPC};
-use tessera_sdk::{Lease, LeaseMut, MemoryObject, PAGE_SIZE, Result, fallible::TryGrow, sync::Mutex, time};
-use zerocopy::IntoBytes;
+use tessera_sdk::sync::{Condvar, Mutex};
+use tessera_sdk::{Error, Lease, LeaseMut, MemoryObject, PAGE_SIZE, Result, fallible::TryGrow};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Device {
@@ -34,69 +33,59 @@ impl Device {
 pub struct Devices {
     /// An object that is never written, from which one call of the core fills a lease of any length.
     zeros: MemoryObject,
-    generator: Mutex<ChaCha20Rng>,
+    pub generator: Generator,
 }
 
 impl Devices {
     pub fn new(seed: &[u8]) -> Result<Self> {
-        let devices = Self { zeros: MemoryObject::new(0)?, generator: Mutex::new(ChaCha20Rng::from_seed([0; 32])) };
-        devices.stir(seed);
-        devices.stir([time::wall(), time::monotonic()].as_bytes());
-        Ok(devices)
-    }
-
-    /// Makes all later output depend on these bytes too.
-    fn stir(&self, bytes: &[u8]) {
-        for chunk in bytes.chunks(32) {
-            let (mut key, mut generator) = ([0; 32], self.generator.lock());
-            generator.fill_bytes(&mut key);
-            key.iter_mut().zip(chunk).for_each(|(key, byte)| *key ^= byte);
-            *generator = ChaCha20Rng::from_seed(key);
-        }
-    }
-
-    pub fn random(&self, into: &mut [u8]) {
-        self.generator.lock().fill_bytes(into);
-    }
-
-    pub fn random_word(&self) -> u64 {
-        self.generator.lock().next_u64()
+        Ok(Self { zeros: MemoryObject::new(0)?, generator: Generator::new(seed) })
     }
 
     pub fn read(&self, device: Device, mut into: LeaseMut<'_>) -> Result<usize> {
         let length = into.len();
         match device {
-            Device::Null => return Ok(0),
-            Device::Zero | Device::Full => self.zeros.read(0, into)?,
+            Device::Null => Ok(0),
+            Device::Zero | Device::Full => self.zeros.read(0, into).map(|()| length),
             Device::Random => {
                 // One copy finds any absent page first: a `RETRY` from a later piece would waste all before it.
                 if length > PAGE_SIZE {
                     self.zeros.read(0, into.slice(0, length)?)?;
                 }
                 in_pieces(length, |offset, piece| {
-                    self.random(piece);
+                    self.generator.fill(piece);
                     into.write(offset, piece)
-                })?;
+                })
             }
         }
-        Ok(length)
     }
 
     pub fn write(&self, device: Device, from: Lease<'_>) -> Result<usize> {
         match device {
-            Device::Null | Device::Zero => {}
-            Device::Full => return Err(ENOSPC),
+            Device::Null | Device::Zero => Ok(from.len()),
+            Device::Full => Err(ENOSPC),
             Device::Random => {
-                in_pieces(from.len(), |offset, piece| from.read(offset, piece).map(|()| self.stir(piece)))?
+                in_pieces(from.len(), |offset, piece| from.read(offset, piece).map(|()| self.generator.stir(piece)))
             }
         }
-        Ok(from.len())
     }
 }
 
-/// Calls `each` with a buffer for each page of `length` bytes, so that no lock is held for long.
-fn in_pieces(length: usize, mut each: impl FnMut(usize, &mut [u8]) -> Result<()>) -> Result<()> {
+/// Whether the caller has a signal to handle, which a wait that is already over tells.
+fn is_interrupted() -> bool {
+    Condvar::new().wait(Mutex::new(()).lock(), 0).1 == Err(Error::INTERRUPTED)
+}
+
+/// Calls `each` with a buffer for each page of `length` bytes, so that no lock is held for long. Returns how many bytes
+/// were done, since a signal cuts a long run short.
+fn in_pieces(length: usize, mut each: impl FnMut(usize, &mut [u8]) -> Result<()>) -> Result<usize> {
+    const UNINTERRUPTED: usize = 16 * PAGE_SIZE;
     let mut buffer = Vec::new();
     buffer.try_resize_with(length.min(PAGE_SIZE), || 0)?;
-    (0..length).step_by(PAGE_SIZE).try_for_each(|offset| each(offset, &mut buffer[..PAGE_SIZE.min(length - offset)]))
+    for offset in (0..length).step_by(PAGE_SIZE) {
+        if offset != 0 && offset % UNINTERRUPTED == 0 && is_interrupted() {
+            return Ok(offset);
+        }
+        each(offset, &mut buffer[..PAGE_SIZE.min(length - offset)])?;
+    }
+    Ok(length)
 }

@@ -1,5 +1,6 @@
 //! Record locks and `flock`: taking them, waiting for them, and finding deadlocks.
 
+use super::leases::Lease;
 use super::record_set::{END_OF_FILE, Record, RecordSet};
 use crate::handles::Description;
 use alloc::{boxed::Box, vec::Vec};
@@ -80,25 +81,48 @@ impl Request {
     }
 }
 
+/// A `flock` lock.
+struct Whole {
+    holder: Handle,
+    process: Pid,
+    exclusive: bool,
+}
+
+/// A lock of any kind, as `/proc/locks` lists it.
+pub struct Listed {
+    /// The kind and the state.
+    pub class: &'static str,
+    /// `F_RDLCK`, `F_WRLCK` or `F_UNLCK`.
+    pub kind: u32,
+    pub process: Pid,
+    pub first: u64,
+    /// None if it has no end.
+    pub last: Option<u64>,
+}
+
+fn kind_of(exclusive: bool) -> u32 {
+    if exclusive { F_WRLCK } else { F_RDLCK }
+}
+
 #[derive(Default)]
-struct Held {
+pub(super) struct Held {
     records: RecordSet,
     /// The owners that are in the graph of waits for this file. Whoever wakes them takes them out: once woken they
     /// wait for no one, even before they run.
     waiters: Vec<u64>,
-    /// The holders of `flock` locks, and whether each is exclusive.
-    whole: Vec<(Handle, bool)>,
+    whole: Vec<Whole>,
+    pub leases: Vec<Lease>,
 }
 
 /// The locks on one file.
 #[derive(Default)]
 pub struct FileLocks {
-    held: Mutex<Option<Box<Held>>>,
-    released: Condvar,
+    pub(super) held: Mutex<Option<Box<Held>>>,
+    pub(super) released: Condvar,
 }
 
 #[inline]
-fn or_empty(held: &mut Option<Box<Held>>) -> Result<&mut Held> {
+pub(super) fn or_empty(held: &mut Option<Box<Held>>) -> Result<&mut Held> {
     match held {
         Some(held) => Ok(held),
         absent => Ok(absent.insert(try_box(Held::default()).map_err(|_| ENOLCK)?)),
@@ -155,22 +179,22 @@ impl FileLocks {
             start: record.first as i64,
             length: if record.last == END_OF_FILE { 0 } else { (record.last - record.first + 1) as i64 },
             process: record.process,
-            kind: if record.exclusive { F_WRLCK } else { F_RDLCK } as u16,
+            kind: kind_of(record.exclusive) as u16,
             whence: SEEK_SET as u16,
         }))
     }
 
     /// Takes a `flock` lock. As on Linux, the holder first loses one of the other kind.
-    pub fn lock_whole(&self, holder: Handle, exclusive: bool, wait: bool) -> Result<()> {
+    pub fn lock_whole(&self, holder: Handle, process: Pid, exclusive: bool, wait: bool) -> Result<()> {
         let mut guard = self.held.lock();
         loop {
             let whole = &mut or_empty(&mut guard)?.whole;
-            if whole.contains(&(holder, exclusive)) {
+            if whole.iter().any(|held| held.holder == holder && held.exclusive == exclusive) {
                 return Ok(());
             }
             self.remove_whole(whole, holder);
-            if whole.first().is_none_or(|&(_, held_exclusive)| !held_exclusive && !exclusive) {
-                return whole.try_push((holder, exclusive)).map_err(|_| ENOLCK);
+            if whole.first().is_none_or(|held| !held.exclusive && !exclusive) {
+                return whole.try_push(Whole { holder, process, exclusive }).map_err(|_| ENOLCK);
             }
             if !wait {
                 return Err(EAGAIN);
@@ -187,8 +211,24 @@ impl FileLocks {
         }
     }
 
-    fn remove_whole(&self, whole: &mut Vec<(Handle, bool)>, holder: Handle) {
-        if let Some(index) = whole.iter().position(|&(handle, _)| handle == holder) {
+    /// Calls `each` for every lock and lease.
+    pub fn list(&self, each: impl FnMut(Listed) -> Result<()>) -> Result<()> {
+        let Some(held) = &*self.held.lock() else { return Ok(()) };
+        let records = held.records.iter().map(|&Record { first, last, process, exclusive, .. }| Listed {
+            class: if process == NO_PROCESS { "OFDLCK ADVISORY" } else { "POSIX  ADVISORY" },
+            kind: kind_of(exclusive),
+            process,
+            first,
+            last: (last != END_OF_FILE).then_some(last),
+        });
+        let whole = held.whole.iter().map(|lock| ("FLOCK  ADVISORY", kind_of(lock.exclusive), lock.process));
+        let unbounded = whole.chain(held.leases.iter().map(Lease::describe));
+        let unbounded = unbounded.map(|(class, kind, process)| Listed { class, kind, process, first: 0, last: None });
+        records.chain(unbounded).try_for_each(each)
+    }
+
+    fn remove_whole(&self, whole: &mut Vec<Whole>, holder: Handle) {
+        if let Some(index) = whole.iter().position(|held| held.holder == holder) {
             whole.swap_remove(index);
             self.released.notify_all();
         }

@@ -1,4 +1,4 @@
-//! The set of a file's pages that have been written, as a sparse bitmap.
+//! A set of a file's pages, as a sparse bitmap.
 
 use alloc::boxed::Box;
 use core::ops::Range;
@@ -37,13 +37,9 @@ impl PageSet {
         }
     }
 
-    /// Every word that may have a bit set, with its index, in no order.
-    fn words(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.rest.iter().flat_map(|rest| rest.iter()).map(|(&index, &word)| (index, word)).chain([(0, self.first)])
-    }
-
     pub fn len(&self) -> u64 {
-        self.words().map(|(_, word)| u64::from(word.count_ones())).sum()
+        let words = self.rest.iter().flat_map(|rest| rest.values()).chain([&self.first]);
+        words.map(|word| u64::from(word.count_ones())).sum()
     }
 
     /// How many of the pages are not in the set.
@@ -66,35 +62,15 @@ impl PageSet {
         Ok(())
     }
 
-    /// Removes the pages from `page` on.
-    pub fn remove_from(&mut self, page: u64) {
-        self.first &= !bits_from(page, 0);
+    pub fn remove(&mut self, pages: Range<u64>) {
+        let kept = |index| !bits_from(pages.start, index) | bits_from(pages.end, index);
+        self.first &= kept(0);
         if let Some(rest) = &mut self.rest {
             rest.retain(|&index, word| {
-                *word &= !bits_from(page, index);
+                *word &= kept(index);
                 *word != 0
             });
         }
         self.rest.take_if(|rest| rest.is_empty());
-    }
-
-    /// The first page of the set from `page` on.
-    pub fn next_present(&self, page: u64) -> Option<u64> {
-        let first_in = |(index, word): (u64, u64)| {
-            let later = word & bits_from(page, index);
-            (later != 0).then(|| index * BITS + u64::from(later.trailing_zeros()))
-        };
-        first_in((page / BITS, self.word(page / BITS))).or_else(|| self.words().filter_map(first_in).min())
-    }
-
-    /// The first page from `page` on that is not in the set.
-    pub fn next_absent(&self, page: u64) -> u64 {
-        let mut index = page / BITS;
-        loop {
-            match !self.word(index) & bits_from(page, index) {
-                0 => index += 1,
-                absent => return index * BITS + u64::from(absent.trailing_zeros()),
-            }
-        }
     }
 }

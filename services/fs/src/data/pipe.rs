@@ -1,21 +1,18 @@
 //! Pipes and FIFOs. A transfer never sleeps here: it fails with `EAGAIN`, and the shim waits on the end's readiness.
 
-use super::ring::Ring;
+use super::{packets::Packets, ring::Ring};
 use alloc::vec::Vec;
-use linux_raw_sys::general::{PIPE_BUF, POLLERR, POLLHUP, POLLIN, POLLOUT, POLLRDNORM, POLLWRNORM};
+use linux_raw_sys::general::{PIPE_BUF, POLLERR, POLLHUP};
+use tessera_api::Handle;
 use tessera_api::errno::{EAGAIN, EBUSY, EINVAL, ENXIO, EPERM, EPIPE};
-use tessera_api::{Handle, readiness::Readiness};
+use tessera_api::readiness::{READABLE, Readiness, WRITABLE};
 use tessera_sdk::sync::{Condvar, Mutex};
 use tessera_sdk::{Lease, LeaseMut, PAGE_SIZE, Result, fallible::TryGrow, time::FOREVER};
 
 const DEFAULT_CAPACITY: usize = 64 << 10;
-const UNPRIVILEGED_CAPACITY: usize = 1 << 20;
 const CAPACITY_LIMIT: u64 = 1 << 31;
 /// A write of up to this much goes in whole or not at all, so the pipe is writable while it has this much room.
 const ATOMIC: usize = PIPE_BUF as usize;
-
-const READABLE: u32 = POLLIN | POLLRDNORM;
-const WRITABLE: u32 = POLLOUT | POLLWRNORM;
 
 /// An open description of the pipe, and the events that it is told of.
 #[derive(Clone, Copy)]
@@ -27,6 +24,11 @@ struct End {
 struct State {
     bytes: Ring,
     capacity: usize,
+    /// The capacity, less what packets take beyond their bytes.
+    usable: usize,
+    packets: Packets,
+    /// Whether a reader has peeked, and has yet to say how much it took.
+    lent: bool,
     /// An end that reads and writes is in both lists.
     readers: Vec<End>,
     writers: Vec<End>,
@@ -42,6 +44,9 @@ impl Default for State {
         Self {
             bytes: Ring::default(),
             capacity: DEFAULT_CAPACITY,
+            usable: DEFAULT_CAPACITY,
+            packets: Packets::default(),
+            lent: false,
             readers: Vec::new(),
             writers: Vec::new(),
             readers_seen: 0,
@@ -54,13 +59,18 @@ impl Default for State {
 impl State {
     #[inline(always)]
     fn room(&self) -> usize {
-        self.capacity - self.bytes.len()
+        self.usable.saturating_sub(self.bytes.len())
+    }
+
+    #[inline(always)]
+    fn events(&self) -> u32 {
+        let readable = if self.bytes.len() != 0 { READABLE } else { 0 };
+        readable | if self.room() >= ATOMIC { WRITABLE } else { 0 } | self.broken
     }
 
     #[inline(always)]
     fn tell(&self, ends: &[End], readiness: &Readiness) {
-        let readable = if self.bytes.len() != 0 { READABLE } else { 0 };
-        let events = readable | if self.room() >= ATOMIC { WRITABLE } else { 0 } | self.broken;
+        let events = self.events();
         match ends {
             [only] => readiness.publish(only.handle.0, events & only.mask),
             _ => ends.iter().for_each(|end| readiness.publish(end.handle.0, events & end.mask)),
@@ -72,11 +82,52 @@ impl State {
         self.tell(&self.writers, readiness);
     }
 
-    fn tell_all(&mut self, readiness: &Readiness) {
+    /// Follows the coming or going of an end, which is news only to those whose events it changes.
+    fn tell_of_ends(&mut self, readiness: &Readiness) {
         let without = |ends: &[End], event| if ends.is_empty() { event } else { 0 };
         self.broken = without(&self.writers, POLLHUP) | without(&self.readers, POLLERR);
+        let events = self.events();
+        for &End { handle, mask } in self.readers.iter().chain(&self.writers) {
+            if readiness.events(handle.0) != events & mask {
+                readiness.publish(handle.0, events & mask);
+            }
+        }
+    }
+
+    /// How many bytes a read could take if there were no packets.
+    #[inline(always)]
+    fn readable(&self, wanted: usize) -> Result<usize> {
+        match self.bytes.len().min(wanted) {
+            0 if wanted == 0 || self.writers.is_empty() => Ok(0),
+            count @ 1.. if !self.lent => Ok(count),
+            _ => Err(EAGAIN),
+        }
+    }
+
+    /// Drops bytes, and with them what is left of a packet that they reach into.
+    #[cold]
+    fn skip(&mut self, count: usize) {
+        let (moved, lost) = self.packets.measure(count);
+        self.bytes.skip(moved + lost);
+        self.usable += self.packets.consume(moved + lost);
+    }
+
+    /// Copies up to `count` bytes, but none past the first packet.
+    #[cold]
+    fn copy_to_packet_end(&self, into: LeaseMut<'_>, count: usize) -> Result<usize> {
+        let (count, _) = self.packets.measure(count);
+        self.bytes.copy_out(into, count).map(|()| count)
+    }
+
+    /// Appends `count` bytes, whatever the room.
+    #[inline(always)]
+    fn push(&mut self, readiness: &Readiness, from: Lease<'_>, count: usize) -> Result<usize> {
+        self.bytes.push(from, count)?;
+        if self.room() < ATOMIC {
+            self.tell_writers(readiness);
+        }
         self.tell(&self.readers, readiness);
-        self.tell_writers(readiness);
+        Ok(count)
     }
 }
 
@@ -123,7 +174,7 @@ impl Pipe {
             state.writers_seen = state.writers_seen.wrapping_add(1);
             state.readers.iter_mut().for_each(|reader| reader.mask |= POLLHUP);
         }
-        state.tell_all(readiness);
+        state.tell_of_ends(readiness);
         self.joined.notify_all();
 
         let partners = |state: &State| if reads { state.writers_seen } else { state.readers_seen };
@@ -147,19 +198,21 @@ impl Pipe {
         match (state.readers.is_empty(), state.writers.is_empty()) {
             (true, true) => *state = State::default(),
             (false, false) => {}
-            _ => state.tell_all(readiness),
+            _ => state.tell_of_ends(readiness),
         }
     }
 
     #[inline(always)]
     pub fn read(&self, readiness: &Readiness, into: LeaseMut<'_>) -> Result<usize> {
         let state = &mut *self.state.lock();
-        let count = state.bytes.len().min(into.len());
-        if count == 0 {
-            return if into.is_empty() || state.writers.is_empty() { Ok(0) } else { Err(EAGAIN) };
-        }
+        let mut count @ 1.. = state.readable(into.len())? else { return Ok(0) };
         let was_full = state.room() < ATOMIC;
-        state.bytes.pop(into, count)?;
+        if state.packets.is_empty() {
+            state.bytes.pop(into, count)?;
+        } else {
+            count = state.copy_to_packet_end(into, count)?;
+            state.skip(count);
+        }
         if was_full && state.room() >= ATOMIC {
             state.tell_writers(readiness);
         }
@@ -169,25 +222,70 @@ impl Pipe {
         Ok(count)
     }
 
-    #[inline(always)]
-    pub fn write(&self, readiness: &Readiness, from: Lease<'_>) -> Result<usize> {
-        if from.is_empty() {
-            return Ok(0);
+    /// Copies what a read would take. If that is anything, no one else reads until the [`discard`](Self::discard).
+    pub fn peek(&self, into: LeaseMut<'_>) -> Result<usize> {
+        let mut state = self.state.lock();
+        let count @ 1.. = state.readable(into.len())? else { return Ok(0) };
+        state.copy_to_packet_end(into, count).inspect(|_| state.lent = true)
+    }
+
+    /// Drops as many of the bytes that were peeked at as were used.
+    pub fn discard(&self, readiness: &Readiness, count: usize) -> usize {
+        let mut state = self.state.lock();
+        let (count, was_full) = (count.min(state.bytes.len()), state.room() < ATOMIC);
+        state.lent = false;
+        if count != 0 {
+            state.skip(count);
         }
-        let state = &mut *self.state.lock();
-        if state.readers.is_empty() {
-            return Err(EPIPE);
-        }
-        let count = from.len().min(state.room());
-        if count < from.len().min(ATOMIC) {
-            return Err(EAGAIN);
-        }
-        state.bytes.push(from, count)?;
-        if state.room() < ATOMIC {
+        if was_full && state.room() >= ATOMIC {
             state.tell_writers(readiness);
         }
         state.tell(&state.readers, readiness);
-        Ok(count)
+        count
+    }
+
+    /// Runs a write that is not empty, if there is a reader.
+    #[inline(always)]
+    fn writing(&self, length: usize, write: impl FnOnce(&mut State) -> Result<usize>) -> Result<usize> {
+        if length == 0 {
+            return Ok(0);
+        }
+        let state = &mut *self.state.lock();
+        if state.readers.is_empty() { Err(EPIPE) } else { write(state) }
+    }
+
+    #[inline(always)]
+    pub fn write(&self, readiness: &Readiness, from: Lease<'_>) -> Result<usize> {
+        self.writing(
+            from.len(),
+            #[inline(always)]
+            |state| match from.len().min(state.room()) {
+                count if count < from.len().min(ATOMIC) => Err(EAGAIN),
+                count => state.push(readiness, from, count),
+            },
+        )
+    }
+
+    /// Writes bytes that cannot be put back where they came from, even past the capacity.
+    pub fn overfill(&self, readiness: &Readiness, from: Lease<'_>) -> Result<usize> {
+        self.writing(from.len(), |state| state.push(readiness, from, from.len()))
+    }
+
+    /// Writes a packet of up to a page, which takes a page of the capacity. The shim continues a longer write.
+    pub fn write_packet(&self, readiness: &Readiness, from: Lease<'_>) -> Result<usize> {
+        self.writing(from.len(), |state| {
+            if state.room() < ATOMIC {
+                return Err(EAGAIN);
+            }
+            state.packets.make_room()?;
+            let before = state.bytes.len();
+            let count = state.push(readiness, from, from.len().min(ATOMIC))?;
+            state.usable -= state.packets.add(before, count)?;
+            if state.room() < ATOMIC {
+                state.tell_writers(readiness);
+            }
+            Ok(count)
+        })
     }
 
     /// The number of bytes that wait to be read.
@@ -195,21 +293,20 @@ impl Pipe {
         self.state.lock().bytes.len()
     }
 
-    /// Sets the capacity unless `bytes` is zero, and returns it.
-    pub fn capacity(&self, readiness: &Readiness, bytes: u64, privileged: bool) -> Result<u64> {
+    /// Sets the capacity unless `bytes` is zero, and returns it. It may not grow past `limit`.
+    pub fn capacity(&self, readiness: &Readiness, bytes: u64, limit: usize) -> Result<u64> {
         let mut state = self.state.lock();
         if bytes > CAPACITY_LIMIT {
             return Err(EINVAL);
         }
         if bytes != 0 {
             let capacity = (bytes as usize).next_power_of_two().max(PAGE_SIZE);
-            if capacity > state.capacity.max(UNPRIVILEGED_CAPACITY) && !privileged {
+            if capacity > state.capacity.max(limit) {
                 return Err(EPERM);
             }
-            if capacity < state.bytes.len() {
-                return Err(EBUSY);
-            }
-            state.capacity = capacity;
+            let usable =
+                capacity.checked_sub(state.capacity - state.usable).filter(|&usable| usable >= state.bytes.len());
+            (state.usable, state.capacity) = (usable.ok_or(EBUSY)?, capacity);
             state.tell_writers(readiness);
         }
         Ok(state.capacity as u64)

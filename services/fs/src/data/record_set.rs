@@ -32,6 +32,10 @@ impl Record {
 pub struct RecordSet(Vec<Record>);
 
 impl RecordSet {
+    pub fn iter(&self) -> impl Iterator<Item = &Record> {
+        self.0.iter()
+    }
+
     /// The lowest record of another owner that is in the way.
     #[inline]
     pub fn obstacle(&self, wanted: &Record) -> Option<&Record> {

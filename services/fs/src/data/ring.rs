@@ -48,13 +48,20 @@ impl Ring {
             1 => into.write(0, core::slice::from_ref(&self.buffer[self.head]))?,
             _ => self.copy_out(into, count)?,
         }
-        self.length -= count;
-        // Starting again at the front saves the next transfer from wrapping, and so from a second copy.
-        self.head = if self.length == 0 { 0 } else { (self.head + count) & (self.buffer.len() - 1) };
+        self.skip(count);
         Ok(())
     }
 
-    fn copy_out(&self, mut into: LeaseMut<'_>, count: usize) -> Result<()> {
+    /// Drops `count` bytes, which it has.
+    #[inline(always)]
+    pub fn skip(&mut self, count: usize) {
+        self.length -= count;
+        // Starting again at the front saves the next transfer from wrapping, and so from a second copy.
+        self.head = if self.length == 0 { 0 } else { (self.head + count) & (self.buffer.len() - 1) };
+    }
+
+    /// Copies the first `count` bytes, which it has.
+    pub fn copy_out(&self, mut into: LeaseMut<'_>, count: usize) -> Result<()> {
         let first = count.min(self.buffer.len() - self.head);
         into.write(0, &self.buffer[self.head..self.head + first])?;
         if first < count { into.write(first, &self.buffer[..count - first]) } else { Ok(()) }

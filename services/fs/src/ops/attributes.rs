@@ -1,17 +1,17 @@
 //! Reading and changing the attributes of files, and the directories of a context.
 
 use crate::FileService;
-use crate::handles::Target;
-use crate::inode::{Claim, Inode, now};
+use crate::file_system::Type;
+use crate::inode::{Inode, mark, now};
 use crate::tree::Place;
 use crate::tree::walk::{Walk, require_known};
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
-use tessera_api::{Handle, Origin, Timestamp, Volume};
+use tessera_api::{ExtendedMetadata, Handle, Metadata, Origin, Timestamp, Volume};
 use tessera_sdk::Result;
 
 /// The flags that say how to find a file.
-const LOOK_UP: u32 = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
+pub const LOOK_UP: u32 = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
 /// In place of a user or a group: leave it as it is.
 const UNCHANGED: u32 = u32::MAX;
 
@@ -29,6 +29,35 @@ impl Walk<'_> {
         Ok(self.inode(place).file_system.volume(ST_VALID | flags))
     }
 
+    pub fn extended_status(&self, at: Handle, path: &[u8], flags: u32) -> Result<ExtendedMetadata> {
+        /// The flags of `chattr` that `statx` reports, by the same numbers.
+        const FLAGS: u32 = STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND | STATX_ATTR_NODUMP;
+        const GENERAL: u32 = STATX_ATTR_MOUNT_ROOT | STATX_ATTR_AUTOMOUNT | STATX_ATTR_DAX;
+        require_known(flags, LOOK_UP)?;
+        let place = self.find(at, path, flags)?;
+        let (inode, mount) = (self.inode(place), &self.tree[place.mount]);
+        let (known, possible) = if inode.file_system.kind.is_writable() { (STATX_BTIME, FLAGS) } else { (0, 0) };
+        Ok(ExtendedMetadata {
+            basic: inode.status(),
+            born: inode.born,
+            mount: mount.number,
+            known: (STATX_BASIC_STATS | known).into(),
+            attributes: inode.marks(FLAGS) | if mount.top == place.entry { STATX_ATTR_MOUNT_ROOT } else { 0 },
+            possible_attributes: GENERAL | possible,
+        })
+    }
+
+    pub fn find_socket(&self, at: Handle, path: &[u8]) -> Result<Metadata> {
+        let place = self.find(at, path, 0)?;
+        let inode = self.inode(place);
+        self.caller.require(inode, W_OK)?;
+        if inode.kind != S_IFSOCK {
+            return Err(ECONNREFUSED);
+        }
+        inode.note_read(self.tree[place.mount].flags);
+        Ok(inode.metadata())
+    }
+
     /// Checks `R_OK`, `W_OK` and `X_OK` against the file and its mount.
     #[inline(always)]
     pub fn require_access(&self, place: Place, wanted: u32) -> Result<()> {
@@ -38,7 +67,7 @@ impl Walk<'_> {
         }
         if wanted & W_OK != 0 && matches!(inode.kind, S_IFREG | S_IFDIR | S_IFLNK) {
             mount.require_writable()?;
-            if inode.kind == S_IFREG && !inode.file_system.kind.is_writable() {
+            if inode.kind == S_IFREG && inode.file_system.kind == Type::System {
                 return Err(EACCES);
             }
         }
@@ -63,38 +92,52 @@ impl Walk<'_> {
         if inode.is_generated() { Err(EPERM) } else { Ok(inode) }
     }
 
-    pub fn set_mode(&self, at: Handle, path: &[u8], flags: u32, mode: u32) -> Result<()> {
+    pub fn set_mode(&mut self, at: Handle, path: &[u8], flags: u32, mode: u32) -> Result<()> {
         require_known(flags, LOOK_UP)?;
-        let inode = self.changeable(self.find(at, path, flags)?)?;
+        let place = self.find(at, path, flags)?;
+        let inode = self.changeable(place)?;
+        inode.forbid(mark::FROZEN)?;
         if inode.kind == S_IFLNK {
             return Err(EOPNOTSUPP);
         }
         let mut file = inode.attributes.lock();
-        if !self.caller.owns(&file) {
+        if !self.caller.owns(&file) || inode.has(mark::EXECUTE_SEALED) && (mode ^ file.mode) & 0o111 != 0 {
             return Err(EPERM);
         }
         let settable = if self.caller.speaks_for(file.group) { 0o7777 } else { 0o7777 & !S_ISGID };
         (file.mode, file.changed) = (inode.kind | mode & settable, now());
+        drop(file);
+        self.tree.tell_of_change(place.entry, IN_ATTRIB);
         Ok(())
     }
 
-    pub fn set_owner(&self, at: Handle, path: &[u8], flags: u32, user: u32, group: u32) -> Result<()> {
+    pub fn set_owner(&mut self, at: Handle, path: &[u8], flags: u32, user: u32, group: u32) -> Result<()> {
         require_known(flags, LOOK_UP)?;
-        let (caller, inode) = (self.caller, self.changeable(self.find(at, path, flags)?)?);
+        let place = self.find(at, path, flags)?;
+        let (caller, inode) = (self.caller, self.changeable(place)?);
         let mut file = inode.attributes.lock();
         let mode = if inode.kind == S_IFDIR { file.mode } else { caller.without_set_id(&file) };
-        let asks_nothing = user == UNCHANGED && group == UNCHANGED && mode == file.mode;
+        let (sets_ids, sets_mode) = (user != UNCHANGED || group != UNCHANGED, mode != file.mode);
         let or_current = |id, current| if id == UNCHANGED { current } else { id };
         let (user, group) = (or_current(user, file.user), or_current(group, file.group));
-        let open_to_owner = user == file.user && (group == file.group || caller.speaks_for(group));
-        if !(asks_nothing || caller.is_privileged() || (caller.owns(&file) && open_to_owner)) {
+        let open_to_owner = user == file.user && (group == file.group || caller.is_member_of(group));
+        let may_set_ids =
+            !inode.has(mark::FROZEN) && (caller.can(CAP_CHOWN) || caller.user == file.user && open_to_owner);
+        if sets_ids && !may_set_ids || sets_mode && !caller.owns(&file) {
             return Err(EPERM);
         }
         (file.user, file.group, file.mode, file.changed) = (user, group, mode, now());
+        drop(file);
+        if inode.kind != S_IFDIR {
+            inode.drop_capabilities();
+        }
+        if sets_ids || sets_mode {
+            self.tree.tell_of_change(place.entry, IN_ATTRIB);
+        }
         Ok(())
     }
 
-    pub fn set_times(&self, at: Handle, path: &[u8], flags: u32, times: [Timestamp; 2]) -> Result<()> {
+    pub fn set_times(&mut self, at: Handle, path: &[u8], flags: u32, times: [Timestamp; 2]) -> Result<()> {
         const NOW: i64 = UTIME_NOW as i64;
         const OMIT: i64 = UTIME_OMIT as i64;
         if times.iter().all(|time| time.nanoseconds == OMIT) {
@@ -105,9 +148,13 @@ impl Walk<'_> {
         if !times.iter().all(|time| matches!(time.nanoseconds, 0..1_000_000_000 | NOW | OMIT)) {
             return Err(EINVAL);
         }
-        let (now, mut file) = (now(), self.changeable(place)?.attributes.lock());
+        let (inode, touches) = (self.changeable(place)?, times.iter().all(|time| time.nanoseconds == NOW));
+        inode.forbid(if touches { FS_IMMUTABLE_FL } else { mark::FROZEN })?;
+        // An earlier store must not be noticed later, and undo this.
+        inode.notice_stores();
+        let (now, mut file) = (now(), inode.attributes.lock());
         if !self.caller.owns(&file) {
-            if times.iter().any(|time| time.nanoseconds != NOW) {
+            if !touches {
                 return Err(EPERM);
             }
             if !self.caller.may(&file, W_OK) {
@@ -121,6 +168,13 @@ impl Walk<'_> {
         };
         (file.accessed, file.modified) = (chosen(times[0], file.accessed), chosen(times[1], file.modified));
         file.changed = now;
+        drop(file);
+        let event = match times.map(|time| time.nanoseconds) {
+            [_, OMIT] => IN_ACCESS,
+            [OMIT, _] => IN_MODIFY,
+            _ => IN_ATTRIB,
+        };
+        self.tree.tell_of_change(place.entry, event);
         Ok(())
     }
 
@@ -128,8 +182,8 @@ impl Walk<'_> {
     pub fn change_directory(&mut self, at: Handle, path: &[u8], flags: u32, root: bool) -> Result<()> {
         let place = self.find(at, path, flags)?;
         self.require_search(place)?;
-        if root && !self.caller.is_administrator() {
-            return Err(EPERM);
+        if root {
+            self.caller.require_capability(CAP_SYS_CHROOT)?;
         }
         let context = self.tree.context_mut(self.context)?;
         let old = core::mem::replace(if root { &mut context.root } else { &mut context.working_directory }, place);
@@ -146,32 +200,5 @@ impl FileService {
         let caller = self.credentials.caller(origin.credential)?;
         let caller = if flags & AT_EACCESS == 0 { caller.by_real_ids() } else { caller };
         self.walk_as(&caller, origin, |walk| walk.require_access(walk.find(origin.at, path, flags)?, mode))
-    }
-
-    /// `truncate` and `ftruncate`.
-    pub(crate) fn truncate(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<()> {
-        if size > i64::MAX as u64 {
-            return Err(EINVAL);
-        }
-        let caller = self.credentials.caller(origin.credential)?;
-        let inode = if path.is_empty() && flags & AT_EMPTY_PATH != 0 {
-            self.handles.with(origin.at, |description| match description.target {
-                Target::File if description.writable => Ok(description.inode.clone()),
-                _ => Err(EINVAL),
-            })?
-        } else {
-            self.walk_as(&caller, origin, |walk| {
-                let place = walk.find(origin.at, path, flags)?;
-                match walk.inode(place).kind {
-                    S_IFREG => walk.require_access(place, W_OK).map(|()| walk.inode(place).clone()),
-                    S_IFDIR => Err(EISDIR),
-                    _ => Err(EINVAL),
-                }
-            })?
-        };
-        inode.claim(Claim::Write)?;
-        let resized = inode.resize(size).map(|()| caller.taint(&inode));
-        inode.drop_claim(Claim::Write);
-        resized
     }
 }

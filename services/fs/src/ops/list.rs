@@ -5,7 +5,7 @@ use crate::handles::Target;
 use crate::tree::listing::AFTER_DOTS;
 use crate::tree::{EntryId, Tree};
 use alloc::vec::Vec;
-use linux_raw_sys::general::{S_IFDIR, S_IFMT};
+use linux_raw_sys::general::{IN_ACCESS, S_IFDIR, S_IFMT};
 use tessera_api::errno::{EINVAL, ENOENT, ENOTDIR};
 use tessera_api::{GeneratedEntry, Handle, Viewer};
 use tessera_sdk::{LeaseMut, Result, fallible::TryGrow};
@@ -87,6 +87,7 @@ impl FileService {
             }
             description.position = batch.deliver(&mut into)?;
             description.inode.note_read(description.mount_flags);
+            self.notify(handle, &description.inode, IN_ACCESS);
             Ok(None)
         })?;
         if let Some((viewer, node)) = generated {
@@ -100,7 +101,7 @@ impl FileService {
     fn add_generated(&self, batch: &mut Batch, viewer: Viewer, directory: u64) -> Result<()> {
         while !batch.full {
             let GeneratedEntry { node, next, name } =
-                match self.generated.entry(viewer, directory, batch.position - AFTER_DOTS) {
+                match self.needs.generated.entry(viewer, directory, batch.position - AFTER_DOTS) {
                     Err(ENOENT) => break,
                     entry => entry?,
                 };

@@ -5,19 +5,17 @@ use crate::FileService;
 use crate::file_system::Type;
 use crate::inode::Body;
 use crate::standard::make_file_system;
-use crate::tree::mount::NamespaceId;
 use crate::tree::walk::{Walk, require_known};
 use crate::tree::{Place, Tree};
-use alloc::vec::Vec;
+use crate::tree::{context::Use, mount::NamespaceId};
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
 use tessera_api::{Handle, Origin};
 use tessera_sdk::Result;
-use tessera_sdk::fallible::{Text, TryGrow};
 
 /// The flags that a mount keeps besides `MS_RDONLY`, with their names in the table. Those about when data reaches the
 /// disk hold trivially in memory.
-const NAMED_FLAGS: [(u32, &str); 10] = [
+pub const NAMED_FLAGS: [(u32, &str); 10] = [
     (MS_SYNCHRONOUS, "sync"),
     (MS_DIRSYNC, "dirsync"),
     (MS_LAZYTIME, "lazytime"),
@@ -52,8 +50,9 @@ impl Walk<'_> {
 
     fn remount(&mut self, place: Place, flags: u32, options: &Options) -> Result<()> {
         self.namespace_of_top(place)?;
-        if flags & MS_RDONLY != 0 && self.tree.open_places().any(|open| open.writes && open.place.mount == place.mount)
-        {
+        let is_written =
+            || self.tree.open_places().any(|(_, open)| open.usage == Use::Writing && open.place.mount == place.mount);
+        if flags & MS_RDONLY != 0 && is_written() {
             return Err(EBUSY);
         }
         options.apply(&self.inode(place).file_system)?;
@@ -65,9 +64,7 @@ impl Walk<'_> {
         require_known(flags, MNT_FORCE | MNT_DETACH | UMOUNT_NOFOLLOW)?;
         let following = if flags & UMOUNT_NOFOLLOW == 0 { 0 } else { AT_SYMLINK_NOFOLLOW };
         let place = self.tree.visible(self.find(at, path, following)?);
-        if !self.caller.is_administrator() {
-            return Err(EPERM);
-        }
+        self.caller.require_capability(CAP_SYS_ADMIN)?;
         let (namespace, mount) = (self.namespace_of_top(place)?, &self.tree[place.mount]);
         if mount.point.is_none() {
             return Err(EINVAL);
@@ -78,17 +75,6 @@ impl Walk<'_> {
         self.tree.detach(namespace, place.mount);
         Ok(())
     }
-}
-
-/// Appends a field of the table, with what would end it written in octal.
-fn write_field(text: &mut Text, field: &[u8]) -> Result<()> {
-    for &byte in field {
-        match byte {
-            b' ' | b'\t' | b'\n' | b'\\' => write!(text, "\\{byte:03o}")?,
-            _ => text.0.try_push(byte)?,
-        }
-    }
-    text.0.try_push(b' ')
 }
 
 impl FileService {
@@ -103,9 +89,7 @@ impl FileService {
         };
         self.walk(origin, |walk| {
             let place = walk.find(origin.at, path, 0)?;
-            if !walk.caller.is_administrator() {
-                return Err(EPERM);
-            }
+            walk.caller.require_capability(CAP_SYS_ADMIN)?;
             let flags = kept_flags(asked)?;
             if asked & MS_REMOUNT != 0 {
                 return walk.remount(place, flags, &parse_options(walk.inode(place).file_system.kind)?);
@@ -153,28 +137,5 @@ impl FileService {
             tree.release(top);
         }
         made
-    }
-
-    /// The text of `/proc/mounts` for the first namespace.
-    pub(crate) fn describe_mounts(&self) -> Result<Text> {
-        let (mut text, mut path) = (Text::default(), Vec::new());
-        path.try_resize_with(PATH_MAX as usize, || 0)?;
-        let tree = self.tree.lock();
-        for &id in &tree[NamespaceId::INITIAL].mounts {
-            let mount = &tree[id];
-            let (top, kind) = (&tree[mount.top].inode, tree[mount.top].inode.file_system.kind);
-            let length = tree.path_of(Place { mount: id, entry: mount.top }, self.standard.root, &mut path)?;
-            write_field(&mut text, &mount.source)?;
-            write_field(&mut text, &path[..length])?;
-            write!(text, "{} {}", kind.name(), if mount.flags & MS_RDONLY == 0 { "rw" } else { "ro" })?;
-            for (_, name) in NAMED_FLAGS.iter().filter(|(flag, _)| mount.flags & flag != 0) {
-                write!(text, ",{name}")?;
-            }
-            if kind.is_writable() {
-                Options::show(top, &mut text)?;
-            }
-            writeln!(text, " 0 0")?;
-        }
-        Ok(text)
     }
 }

@@ -1,10 +1,9 @@
 //! Making and removing names.
 
-use crate::inode::{Body, Inode, Template, now};
+use crate::inode::{Body, Inode, Template, mark, now};
 use crate::tree::Place;
 use crate::tree::name::Name;
 use crate::tree::walk::{Last, LinkCount, Walk, require_known};
-use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
 use tessera_api::{Handle, Timestamp};
@@ -27,7 +26,9 @@ impl Walk<'_> {
     #[inline]
     pub fn may_remove(&self, directory: Place, victim: Place, as_directory: bool) -> Result<()> {
         self.may_change(directory)?;
-        if !self.caller.is_privileged() {
+        self.inode(directory).forbid(FS_APPEND_FL)?;
+        self.inode(victim).forbid(mark::FROZEN)?;
+        if !self.caller.can(CAP_FOWNER) {
             let directory = self.inode(directory).metadata();
             let is_owner = self.caller.owns(&directory) || self.caller.owns(&self.inode(victim).metadata());
             if directory.mode & S_ISVTX != 0 && !is_owner {
@@ -52,7 +53,8 @@ impl Walk<'_> {
         now: Timestamp,
     ) -> Result<Arc<Inode>> {
         let parent = self.inode(directory);
-        let mut template = Template { mode, user: self.caller.user, group: self.caller.group, special };
+        let (user, group, marks) = (self.caller.user, self.caller.group, parent.marks(mark::INHERITED));
+        let mut template = Template { mode, user, group, special, marks };
         let attributes = parent.attributes.lock();
         if attributes.mode & S_ISGID != 0 {
             template.group = attributes.group;
@@ -100,8 +102,8 @@ impl Walk<'_> {
         let last = self.find_vacancy(at, path, kind == S_IFDIR)?;
         self.may_change(last.directory)?;
         // Anyone may make the character device 0,0: it is a whiteout, which opens nothing.
-        if (kind == S_IFBLK || special != 0) && !self.caller.is_privileged() {
-            return Err(EPERM);
+        if kind == S_IFBLK || special != 0 {
+            self.caller.require_capability(CAP_MKNOD)?;
         }
         self.create(last.directory, last.name, kind | mode & permissions, special, Body::empty(kind)?).map(drop)
     }
@@ -133,15 +135,18 @@ impl Walk<'_> {
             return Err(EPERM);
         }
         self.may_change(last.directory)?;
-        if inode.kind == S_IFDIR {
+        if inode.kind == S_IFDIR || inode.has(mark::FROZEN) {
             return Err(EPERM);
         }
-        if file.links == 0 && !inode.awaits_name.load(Relaxed) {
+        if file.links == 0 && !inode.has(mark::AWAITS_NAME) {
             return Err(ENOENT);
         }
         let now = now();
+        if inode.may_be_watched() {
+            self.tree.watches.tell(&inode, IN_ATTRIB);
+        }
         self.tree.add(last.directory.entry, last.name, inode.clone(), now)?;
-        inode.awaits_name.store(false, Relaxed);
+        inode.mark(mark::AWAITS_NAME, false);
         let mut attributes = inode.attributes.lock();
         attributes.links += 1;
         attributes.changed = now;
@@ -173,6 +178,6 @@ impl Walk<'_> {
         if entry.newest_child().is_some() {
             return Err(ENOTEMPTY);
         }
-        Ok(self.tree.unlink(victim.entry, now()))
+        Ok(self.tree.delete(victim.entry, last.name))
     }
 }

@@ -4,25 +4,23 @@ use crate::FileService;
 use crate::caller::Caller;
 use crate::data::{devices::Device, pipe::Joining};
 use crate::file_system::Type;
-use crate::generated::GeneratedFile;
 use crate::handles::{Description, Slot, Target};
-use crate::inode::{Body, Claim, Inode, Template, now};
-use crate::tree::name::{Name, StoredName};
-use crate::tree::walk::{Link, LinkCount, Walk, require_known};
+use crate::inode::{Body, Claim, Inode, mark, now};
+use crate::standard::decimal;
+use crate::tree::context::{Context, Use};
+use crate::tree::name::Name;
+use crate::tree::walk::{Link, LinkCount, SCOPED, Walk, require_known};
 use crate::tree::{Place, Tree};
-use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
 use tessera_api::readiness::ALWAYS_READY;
-use tessera_api::{
-    CredentialId, Executable, Handle, Metadata, Opened, Origin, Viewer, device_parts, is_terminal_major,
-};
+use tessera_api::{Executable, Handle, Metadata, Opened, Origin, Viewer, device_parts, is_terminal_major};
 use tessera_sdk::Result;
-use tessera_sdk::fallible::{Arc, Text, try_box, try_to_vec};
+use tessera_sdk::fallible::{Arc, Text, try_to_vec};
 
 /// Checked `O_*` flags.
 #[derive(Clone, Copy)]
-struct Flags(u32);
+pub struct Flags(pub u32);
 
 impl Flags {
     #[inline]
@@ -48,6 +46,15 @@ impl Flags {
         matches!(self.0 & O_ACCMODE, O_WRONLY | O_RDWR)
     }
 
+    #[inline]
+    fn usage(self, kind: u32) -> Use {
+        match kind {
+            S_IFREG if self.writes() => Use::Writing,
+            _ if self.has(O_PATH) => Use::Naming,
+            _ => Use::Reading,
+        }
+    }
+
     /// The permissions that they take. The fourth access mode takes both, and gives neither.
     #[inline]
     fn permissions(self) -> u32 {
@@ -57,11 +64,11 @@ impl Flags {
 }
 
 /// A handle whose slot is still empty.
-struct Reserved<'a> {
-    handle: Handle,
-    slot: &'a Slot,
-    inode: Arc<Inode>,
-    mount_flags: u32,
+pub struct Reserved<'a> {
+    pub handle: Handle,
+    pub slot: &'a Slot,
+    pub inode: Arc<Inode>,
+    pub mount_flags: u32,
 }
 
 impl Walk<'_> {
@@ -80,11 +87,14 @@ impl Walk<'_> {
             let directory = last.directory;
             let Some(place) = self.child(&last)? else {
                 self.tree[directory.mount].require_writable()?;
-                self.may_change(directory).map_err(|error| if error == EPERM { EACCES } else { error })?;
+                if !self.inode(directory).file_system.kind.is_writable() {
+                    return Err(EACCES);
+                }
+                self.may_change(directory)?;
                 return Ok((self.create(directory, last.name, mode, 0, Body::empty(S_IFREG)?)?, true));
             };
             if self.tree[place.entry].kind != S_IFLNK || flags.has(O_EXCL | O_NOFOLLOW) {
-                break self.tree.visible(place);
+                break self.enter(place)?;
             }
             match self.read(directory, place, true, &mut links)? {
                 Link::Direct(target) => break target,
@@ -115,6 +125,9 @@ impl Walk<'_> {
             _ => {}
         }
         self.require_access(place, wanted)?;
+        if wanted & W_OK != 0 && flags.0 & (O_APPEND | O_TRUNC) != O_APPEND {
+            inode.forbid(FS_APPEND_FL)?;
+        }
         if flags.has(O_NOATIME) && !self.caller.owns(&inode.metadata()) { Err(EPERM) } else { Ok(()) }
     }
 
@@ -128,7 +141,7 @@ impl Walk<'_> {
         }
         let inode = self.new_inode(directory, mode, 0, Body::empty(S_IFREG)?, now())?;
         inode.attributes.lock().links = 0;
-        inode.awaits_name.store(!flags.has(O_EXCL), Relaxed);
+        inode.mark(mark::AWAITS_NAME, !flags.has(O_EXCL));
         let mut name = Text::default();
         write!(name, "#{}", inode.number)?;
         let entry = self.tree.make_entry(Some(directory.entry), Name::new(&name.0).to_stored()?, inode)?;
@@ -138,17 +151,44 @@ impl Walk<'_> {
 
 impl FileService {
     #[inline(always)]
-    fn reserve(&self, tree: &mut Tree, place: Place, writes: bool) -> Result<Reserved<'_>> {
-        let (handle, slot) = self.handles.allocate(tree, place, writes)?;
+    pub(super) fn reserve(&self, tree: &mut Tree, place: Place, usage: Use) -> Result<Reserved<'_>> {
+        let (handle, slot) = self.handles.allocate(tree, place, usage)?;
         Ok(Reserved { handle, slot, inode: tree[place.entry].inode.clone(), mount_flags: tree[place.mount].flags })
     }
 
+    /// `openat2`. A walk that has a scope runs in a context of its own, whose root is the top of the scope.
+    pub(crate) fn open_held(&self, origin: Origin, path: &[u8], flags: u32, mode: u32, resolve: u32) -> Result<Opened> {
+        require_known(
+            resolve,
+            RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_SYMLINKS | RESOLVE_CACHED | SCOPED,
+        )?;
+        match resolve & SCOPED {
+            SCOPED => return Err(EINVAL),
+            // Every name is in memory, so only a change is more than the cache can do.
+            _ if resolve & RESOLVE_CACHED != 0 && flags & (O_CREAT | O_TRUNC | __O_TMPFILE) != 0 => return Err(EAGAIN),
+            0 => return self.open_path(origin, path, flags, mode, resolve),
+            RESOLVE_BENEATH if path.starts_with(b"/") => return Err(EXDEV),
+            _ => {}
+        }
+        let mut tree = self.tree.lock();
+        let (root, outer) = (tree.start(origin.context, origin.at)?, *tree.context(origin.context)?);
+        if !tree[root.entry].is_directory() {
+            return Err(ENOTDIR);
+        }
+        let context = tree.add_context(Context { root, working_directory: root, ..outer })?;
+        drop(tree);
+        let opened =
+            self.open_path(Origin { context, at: Handle::WORKING_DIRECTORY, ..origin }, path, flags, mode, resolve);
+        self.tree.lock().remove_context(context).and(opened)
+    }
+
     #[inline]
-    pub(crate) fn open_path(&self, origin: Origin, path: &[u8], flags: u32, mode: u32) -> Result<Opened> {
+    pub(crate) fn open_path(&self, origin: Origin, path: &[u8], flags: u32, mode: u32, resolve: u32) -> Result<Opened> {
         let (mut flags, mode) = (Flags::new(flags)?, S_IFREG | mode & 0o7777);
         let caller = self.credentials.caller(origin.credential)?;
         let following = if flags.has(O_NOFOLLOW) { AT_SYMLINK_NOFOLLOW } else { 0 };
         let reserved = self.walk_as(&caller, origin, |walk| {
+            walk.resolve = resolve;
             let (mut place, mut is_new) = match flags.has(O_CREAT) {
                 true => walk.find_or_create(origin.at, path, flags, mode)?,
                 false => (walk.find_in_line(origin.at, path, following)?, false),
@@ -161,17 +201,28 @@ impl FileService {
             } else {
                 walk.may_open(place, flags)?;
             }
-            let reserved = self.reserve(walk.tree, place, flags.writes() && walk.tree[place.entry].kind == S_IFREG);
+            let reserved = self.reserve(walk.tree, place, flags.usage(walk.tree[place.entry].kind));
             if flags.has(__O_TMPFILE) {
                 walk.tree.release(place.entry);
             }
             reserved
         })?;
-        let (handle, viewer) = (reserved.handle, Viewer { process: origin.process, credential: origin.credential });
-        self.prepare(reserved, flags, &caller, viewer).inspect_err(|_| self.free_handle(handle))
+        self.complete(reserved, flags, &caller, Viewer { process: origin.process, credential: origin.credential })
     }
 
-    /// Fills a reserved slot, and does what opening does to the file.
+    /// Fills a reserved slot, and does what opening does to the file; or else frees the handle.
+    #[inline(always)]
+    pub(super) fn complete(
+        &self,
+        reserved: Reserved<'_>,
+        flags: Flags,
+        caller: &Caller,
+        viewer: Viewer,
+    ) -> Result<Opened> {
+        let handle = reserved.handle;
+        self.prepare(reserved, flags, caller, viewer).inspect_err(|_| self.free_handle(handle))
+    }
+
     #[inline(always)]
     fn prepare(&self, reserved: Reserved<'_>, flags: Flags, caller: &Caller, viewer: Viewer) -> Result<Opened> {
         let Reserved { handle, slot, inode, mount_flags } = reserved;
@@ -186,18 +237,26 @@ impl FileService {
                 if flags.has(O_ACCMODE | O_TRUNC) {
                     inode.claim(Claim::Write)?;
                     description.claim = Some(Claim::Write);
-                    if flags.has(O_TRUNC) {
-                        inode.resize(0)?;
-                        caller.taint(inode);
-                    }
-                    if let Some(claim) = description.claim.take_if(|_| !flags.writes()) {
-                        inode.drop_claim(claim);
-                    }
+                }
+                self.break_leases(inode, flags.0)?;
+                if flags.has(O_TRUNC) {
+                    inode.resize(0, 0)?;
+                    inode.note_modified();
+                    caller.taint(inode);
+                }
+                if let Some(claim) = description.claim.take_if(|_| !flags.writes()) {
+                    inode.drop_claim(claim);
                 }
                 Target::File
             }
             _ => self.open_special(inode, flags, viewer, &mut opened)?,
         };
+        if inode.may_be_watched() && !flags.has(O_PATH) {
+            self.notify(handle, inode, IN_OPEN);
+            if flags.has(O_TRUNC) && inode.kind == S_IFREG {
+                self.notify(handle, inode, IN_MODIFY);
+            }
+        }
         slot.fill(description);
         Ok(opened)
     }
@@ -207,9 +266,7 @@ impl FileService {
     fn open_special(&self, inode: &Inode, flags: Flags, viewer: Viewer, opened: &mut Opened) -> Result<Target> {
         match &inode.body {
             _ if flags.has(O_DIRECT) => Err(EINVAL),
-            Body::Generated(node) => {
-                try_box(GeneratedFile { node: node.id, viewer, text: None }).map(Target::Generated)
-            }
+            Body::Generated(node) => self.open_generated(*node, viewer, flags.0),
             Body::Pipe(pipe) => {
                 let (named, blocking) = (inode.file_system.kind != Type::Pipes, !flags.has(O_NONBLOCK));
                 let how = Joining { reads: flags.reads(), writes: flags.writes(), blocking, named };
@@ -235,60 +292,41 @@ impl FileService {
 
     pub(crate) fn open_program(&self, origin: Origin, path: &[u8], flags: u32) -> Result<Executable> {
         require_known(flags, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)?;
-        let Reserved { handle, slot, inode, mount_flags } = self.walk(origin, |walk| {
+        let caller = self.credentials.caller(origin.credential)?;
+        let Reserved { handle, slot, inode, mount_flags } = self.walk_as(&caller, origin, |walk| {
             let place = walk.find(origin.at, path, flags)?;
             match walk.inode(place).body {
-                Body::File(_) => walk.require_access(place, X_OK).and_then(|()| self.reserve(walk.tree, place, false)),
+                Body::File(_) => {
+                    walk.require_access(place, X_OK).and_then(|()| self.reserve(walk.tree, place, Use::Reading))
+                }
                 _ if walk.inode(place).kind == S_IFLNK => Err(ELOOP),
                 _ => Err(EACCES),
             }
         })?;
-        inode.claim(Claim::Execute).inspect_err(|_| self.free_handle(handle))?;
-        let file = inode.metadata();
+        let claimed = self.break_leases(&inode, O_RDONLY).and_then(|()| inode.claim(Claim::Execute));
+        claimed.inspect_err(|_| self.free_handle(handle))?;
+        self.notify(handle, &inode, IN_OPEN);
+        let Metadata { mode, user, group, .. } = inode.metadata();
+        let unreadable = caller.require(&inode, R_OK).is_err().into();
+        let (mode, capabilities) = match mount_flags & MS_NOSUID {
+            0 => (mode, inode.capabilities()),
+            _ => (mode & !(S_ISUID | S_ISGID), [0; _]),
+        };
         let mut description = Description::new(inode, mount_flags);
         (description.target, description.readable, description.claim) = (Target::File, true, Some(Claim::Execute));
         slot.fill(description);
-        let ignored = if mount_flags & MS_NOSUID == 0 { 0 } else { S_ISUID | S_ISGID };
-        Ok(Executable { handle, mode: file.mode & !ignored, user: file.user, group: file.group })
+        Ok(Executable { handle, mode, user, group, capabilities, unreadable })
     }
 
-    pub(crate) fn open_node(&self, credential: CredentialId, mode: u32, label: &[u8]) -> Result<Opened> {
-        let (caller, kind) = (self.credentials.caller(credential)?, mode & S_IFMT);
-        let home = if kind == S_IFSOCK { self.standard.sockets } else { self.standard.anonymous };
-        // Those of no kind are all one node on Linux, which is root's.
-        let (user, group) = if kind == 0 { (0, 0) } else { (caller.user, caller.group) };
-        let (template, name) = (Template { mode, user, group, special: 0 }, Name::new(label).to_stored()?);
+    pub(crate) fn open_terminal_node(&self, origin: Origin, number: u32, flags: u32) -> Result<Opened> {
+        let (caller, name) = (self.credentials.caller(origin.credential)?, decimal(number)?);
+        let (top, flags) = (self.standard.pseudo_terminals, Flags::new(flags & !(O_CREAT | O_TMPFILE))?);
         let mut tree = self.tree.lock();
-        let inode = Inode::new(&tree[home.entry].inode.file_system, template, Body::Nothing, now())?;
-        let place = Place { entry: tree.make_entry(None, name, inode)?, ..home };
-        let reserved = self.reserve(&mut tree, place, false);
-        tree.release(place.entry);
+        let mounts = &tree[tree.context(origin.context)?.namespace].mounts;
+        let mount = mounts.iter().copied().find(|&mount| tree[mount].top == top).ok_or(ENODEV)?;
+        let entry = tree.child(top, Name::new(&name.0)).ok_or(EIO)?;
+        let reserved = self.reserve(&mut tree, Place { entry, mount }, Use::Reading)?;
         drop(tree);
-        let Reserved { handle, slot, inode, mount_flags } = reserved?;
-        let mut description = Description::new(inode, mount_flags);
-        (description.target, description.readable, description.writable) = (Target::Elsewhere, true, true);
-        slot.fill(description);
-        Ok(Opened { handle, readiness: ALWAYS_READY, kind, terminal: 0 })
-    }
-
-    pub(crate) fn open_pipe(&self, credential: CredentialId) -> Result<[Opened; 2]> {
-        let (caller, pipes) = (self.credentials.caller(credential)?, self.standard.pipes);
-        let template = Template { mode: S_IFIFO | 0o600, user: caller.user, group: caller.group, special: 0 };
-        let mut tree = self.tree.lock();
-        let inode = Inode::new(&tree[pipes.entry].inode.file_system, template, Body::empty(S_IFIFO)?, now())?;
-        let place = Place { entry: tree.make_entry(None, StoredName::default(), inode)?, ..pipes };
-        let ends = [O_RDONLY, O_WRONLY].map(|flags| (self.reserve(&mut tree, place, false), Flags(flags)));
-        tree.release(place.entry);
-        drop(tree);
-        let ends = ends.map(|(reserved, flags)| {
-            let reserved = reserved?;
-            let handle = reserved.handle;
-            self.prepare(reserved, flags, &caller, Viewer::default()).inspect_err(|_| self.free_handle(handle))
-        });
-        match ends {
-            [Ok(reader), Ok(writer)] => Ok([reader, writer]),
-            [Ok(end), Err(error)] | [Err(error), Ok(end)] => self.let_go(end.handle).and(Err(error)),
-            [Err(error), Err(_)] => Err(error),
-        }
+        self.complete(reserved, flags, &caller, Viewer::default())
     }
 }

@@ -109,6 +109,14 @@ impl Walk<'_> {
             let inode = self.new_inode(from.directory, S_IFCHR, 0, Body::Nothing, now)?;
             successor = Some(self.tree.make_entry(Some(from.directory.entry), from.name.to_stored()?, inode)?);
         }
+        if !self.tree.watches.is_empty() {
+            let [old, new] = [from, to].map(|end| (end.directory.entry, end.name.bytes));
+            let target = target.map(|target| target.entry);
+            self.tree.tell_of_move(source.entry, [old, new], target.filter(|_| !exchange));
+            if let Some(target) = target.filter(|_| exchange) {
+                self.tree.tell_of_move(target, [new, old], None);
+            }
+        }
         match target {
             Some(target) if exchange => {
                 self.tree.unlist(target.entry, now);

@@ -91,7 +91,7 @@ fn owners_that_hand_locks_back_and_forth_are_in_no_deadlock() {
 fn a_whole_file_lock_goes_with_its_handle() {
     let (root, first) = file();
     let second = root.open("f", O_RDONLY).unwrap();
-    let flock = move |handle, operation| root.fs.lock_whole(handle, operation);
+    let flock = move |handle, operation| root.fs.lock_whole(handle, Pid(7), operation);
     assert_eq!([flock(first, LOCK_SH), flock(second, LOCK_SH), flock(second, 0)], [Ok(()), Ok(()), Err(EINVAL)]);
     assert_eq!([flock(second, LOCK_EX | LOCK_NB), flock(first, LOCK_EX | LOCK_NB)], [Err(EAGAIN), Ok(())]);
     let waiter = std::thread::spawn(move || flock(second, LOCK_EX));

@@ -1,8 +1,8 @@
-//! A stand-in for `proc`.
+//! A stand-in for `proc` and the shim.
 
 use super::*;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use tessera_sdk::{Lease, LeaseMut};
 
 /// The supplementary group of every user.
@@ -10,22 +10,27 @@ pub const STAFF: u32 = 50;
 /// The credentials of user 1000 while running a program that is set-user-id root.
 pub const ELEVATED: u32 = 9000;
 
-/// Its tree has `self` → `7`; `7/count`, which says how often it was made; `7/large`; and `7/fd`, a direct link.
+/// Its tree has `self` → `7`; `7/count`, which says how often it was made; `7/large`; `7/fd`, a direct link; and
+/// `7/offset`, which is unbuffered.
 #[derive(Default)]
 pub struct FakeProc {
     pub files: OnceLock<&'static FileService>,
     pub descriptor: AtomicU32,
     pub credential_calls: AtomicU32,
+    /// The offset and length of each write to the tree.
+    pub written: Mutex<Vec<(u64, usize)>>,
+    pub signalled: Mutex<Vec<Pid>>,
     made: AtomicU32,
 }
 
 /// Each node's directory, name and mode. Its id is two more than its index.
-const NODES: [(u64, &str, u32); 5] = [
+const NODES: [(u64, &str, u32); 6] = [
     (GENERATED_ROOT, "self", S_IFLNK | 0o777),
     (GENERATED_ROOT, "7", S_IFDIR | 0o555),
     (3, "count", S_IFREG | 0o444),
     (3, "large", S_IFREG | 0o400),
     (3, "fd", S_IFLNK | 0o777),
+    (3, "offset", S_IFREG | 0o644),
 ];
 
 fn children(directory: u64) -> impl Iterator<Item = (&'static str, GeneratedNode)> {
@@ -57,6 +62,19 @@ impl Generated for FakeProc {
         into.write(0, &text.as_bytes()[..text.len().min(into.len())]).map(|()| text.len())
     }
 
+    fn open(&self, _: Viewer, node: u64, _: u32) -> Result<OpenGenerated> {
+        Ok(OpenGenerated { node, unbuffered: (NODES[node as usize - 2].1 == "offset").into() })
+    }
+
+    fn read(&self, _: Viewer, _: u64, offset: u64, mut into: LeaseMut<'_>) -> Result<usize> {
+        into.write(0, &[offset as u8]).map(|()| 1)
+    }
+
+    fn write(&self, _: Viewer, _: u64, offset: u64, from: Lease<'_>) -> Result<usize> {
+        self.written.lock().unwrap().push((offset, from.len()));
+        Ok(from.len())
+    }
+
     fn follow(&self, _: Viewer, _: u64) -> Result<LinkTarget> {
         Ok(LinkTarget { handle: Handle(self.descriptor.load(Relaxed)), context: ContextId::INITIAL })
     }
@@ -72,12 +90,27 @@ macro_rules! refused {
     };
 }
 
+impl Tasks for FakeProc {
+    fn signal(&self, process: Pid, _: SignalInfo) -> Result<()> {
+        self.signalled.lock().unwrap().push(process);
+        Ok(())
+    }
+
+    refused! {
+        start_first(&[u8]) -> ();
+        inspect(Pid) -> TaskSnapshot;
+        descriptor(Pid, u32) -> Descriptor;
+        arguments(Pid, bool, LeaseMut<'_>) -> usize;
+    }
+}
+
 impl Processes for FakeProc {
     fn credentials(&self, id: CredentialId) -> Result<Credentials> {
         self.credential_calls.fetch_add(1, Relaxed);
         let ids = |real, others| Ids { real, effective: others, saved: others, files: others };
         let (user, group) = if id.0 == ELEVATED { (ids(1000, 0), 1000) } else { (ids(id.0, id.0), id.0) };
-        Ok(Credentials { id, user, group: ids(group, group) })
+        let privilege = if id.0 == ELEVATED { Credentials::ROOT } else { Credentials::default() };
+        Ok(Credentials { id, user, group: ids(group, group), ..privilege })
     }
 
     fn groups(&self, _: CredentialId, mut into: LeaseMut<'_>) -> Result<usize> {

@@ -16,11 +16,19 @@ pub struct Context {
     pub namespace: NamespaceId,
 }
 
+/// What a handle is for, as far as that is in the way of a lease or keeps its mount from becoming read-only.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Naming,
+    Reading,
+    /// Of a regular file.
+    Writing,
+}
+
 /// The place that a handle pins.
 pub struct OpenPlace {
     pub place: Place,
-    /// Whether the handle keeps its mount from becoming read-only.
-    pub writes: bool,
+    pub usage: Use,
 }
 
 impl Tree {
@@ -54,8 +62,8 @@ impl Tree {
     }
 
     #[inline(always)]
-    pub fn add_handle(&mut self, place: Place, writes: bool) -> Result<Handle> {
-        let handle = self.open.try_insert(OpenPlace { place, writes })?;
+    pub fn add_handle(&mut self, place: Place, usage: Use) -> Result<Handle> {
+        let handle = self.open.try_insert(OpenPlace { place, usage })?;
         self.pin(place);
         Ok(Handle(handle))
     }
@@ -67,8 +75,8 @@ impl Tree {
         self.unpin(open.place)
     }
 
-    pub fn open_places(&self) -> impl Iterator<Item = &OpenPlace> {
-        self.open.iter().map(|(_, open)| open)
+    pub fn open_places(&self) -> impl Iterator<Item = (Handle, &OpenPlace)> {
+        self.open.iter().map(|(handle, open)| (Handle(handle), open))
     }
 
     #[inline]

@@ -9,19 +9,22 @@ pub mod mount;
 pub mod name;
 mod path;
 pub mod walk;
+mod watches;
 
+use crate::data::events::Event;
 use crate::inode::{ENTRY_SIZE, Inode, now};
 use alloc::boxed::Box;
 use context::{Context, OpenPlace};
 use core::ops::{Index, IndexMut};
 use hashbrown::HashTable;
-use linux_raw_sys::general::S_IFDIR;
+use linux_raw_sys::general::{IN_ATTRIB, IN_CREATE, IN_DELETE, S_IFDIR};
 use listing::Listing;
 use mount::{Mount, MountId, Namespace};
 use name::{Name, StoredName};
 use tessera_api::{Timestamp, device_number, errno::ENOTDIR};
 use tessera_sdk::fallible::{Arc, Slab, try_box};
 use tessera_sdk::{Error, Result};
+use watches::Watches;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct EntryId(u32);
@@ -82,7 +85,9 @@ pub struct Tree {
     contexts: Slab<Context>,
     /// By handle.
     open: Slab<OpenPlace>,
+    pub watches: Watches,
     file_systems_made: u32,
+    mounts_made: u64,
 }
 
 /// The table takes its tags from the top of a hash, and its buckets from the bottom.
@@ -101,7 +106,9 @@ impl Tree {
             namespaces: Slab::new(),
             contexts: Slab::new(),
             open: Slab::new(),
+            watches: Watches::default(),
             file_systems_made: 0,
+            mounts_made: 0,
         }
     }
 
@@ -151,7 +158,12 @@ impl Tree {
     pub fn add(&mut self, directory: EntryId, name: Name<'_>, inode: Arc<Inode>, now: Timestamp) -> Result<EntryId> {
         self.make_room(directory, 1)?;
         let id = self.make_entry(Some(directory), name.to_stored()?, inode)?;
-        self.list(id, now).map(|()| id)
+        self.list(id, now)?;
+        if !self.watches.is_empty() {
+            let event = Event { mask: IN_CREATE, cookie: 0, name: name.bytes };
+            self.tell_of_name(directory, event, self[id].is_directory());
+        }
+        Ok(id)
     }
 
     /// Lists an entry in its parent, which has [room](Self::make_room) and takes over the caller's reference.
@@ -208,6 +220,21 @@ impl Tree {
         self.release(id)
     }
 
+    /// [`unlink`](Self::unlink)s the entry with this name, and tells the watchers.
+    #[inline]
+    pub fn delete(&mut self, id: EntryId, name: Name<'_>) -> Option<Arc<Inode>> {
+        if self.watches.is_empty() {
+            return self.unlink(id, now());
+        }
+        let (inode, directory) = (self[id].inode.clone(), self[id].parent);
+        if inode.kind != S_IFDIR {
+            self.watches.tell(&inode, IN_ATTRIB);
+        }
+        self.unlink(id, now());
+        self.tell_of_name(directory, Event { mask: IN_DELETE, cookie: 0, name: name.bytes }, inode.kind == S_IFDIR);
+        Some(inode)
+    }
+
     /// Gives up a reference, and returns the entry's inode if it was the last.
     #[inline]
     pub fn release(&mut self, id: EntryId) -> Option<Arc<Inode>> {
@@ -217,15 +244,25 @@ impl Tree {
     }
 
     fn free(&mut self, mut id: EntryId) -> Option<Arc<Inode>> {
-        let Entry { inode, mut parent, .. } = self.entries.remove(id.0)?;
+        let (inode, mut parent) = self.remove_entry(id)?;
         while parent != id {
             self[parent].references -= 1;
             if self[parent].references != 0 {
                 break;
             }
-            (id, parent) = (parent, self.entries.remove(parent.0)?.parent);
+            (id, parent) = (parent, self.remove_entry(parent)?.1);
         }
         Some(inode)
+    }
+
+    /// Takes an entry out of the table, and returns its inode and its parent.
+    #[inline(always)]
+    fn remove_entry(&mut self, id: EntryId) -> Option<(Arc<Inode>, EntryId)> {
+        let Entry { inode, parent, .. } = self.entries.remove(id.0)?;
+        if !self.watches.is_empty() {
+            self.watches.note_freed(&inode);
+        }
+        Some((inode, parent))
     }
 
     /// Whether the entry has no name in any directory, and is not the top of a file system either.

@@ -27,6 +27,8 @@ pub struct Namespace {
 
 /// A view of a file system.
 pub struct Mount {
+    /// What programs know it by. It is never reused.
+    pub number: u64,
     /// The top of the file system. A tmpfs is mounted once and goes with its mount; the others last for good.
     pub top: EntryId,
     /// `MS_*`.
@@ -55,7 +57,9 @@ impl Mount {
 impl Tree {
     /// A mount that covers nothing, with one reference for the caller. It takes a reference to `top`.
     pub fn make_mount(&mut self, top: EntryId, source: &[u8], flags: u32) -> Result<Place> {
-        let mount = Mount { top, flags, source: try_to_vec(source)?, point: None, next_on_entry: None, references: 1 };
+        self.mounts_made += 1;
+        let (number, source) = (self.mounts_made, try_to_vec(source)?);
+        let mount = Mount { number, top, flags, source, point: None, next_on_entry: None, references: 1 };
         let mount = MountId(self.mounts.try_insert(mount)?);
         self[top].references += 1;
         Ok(Place { mount, entry: top })
@@ -133,6 +137,8 @@ impl Tree {
     fn free_mount(&mut self, mount: MountId) {
         let Some(Mount { top, .. }) = self.mounts.remove(mount.0) else { return };
         if self[top].inode.file_system.kind == Type::Temporary {
+            let device = self[top].inode.file_system.device;
+            self.watches.note_unmounted(device);
             self.clear(top);
         }
         self.release(top);

@@ -11,10 +11,8 @@ use crate::generated::{ASK, Inquiry};
 use crate::inode::{Body, Inode};
 use crate::{FileService, caller::Caller};
 use alloc::vec::Vec;
-use linux_raw_sys::general::{
-    AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW, MS_NOSYMFOLLOW, NAME_MAX, PATH_MAX, S_IFDIR, S_IFLNK, S_ISVTX, S_IWOTH, X_OK,
-};
-use tessera_api::errno::{EACCES, EINVAL, ELOOP, ENAMETOOLONG, ENOENT, ENOTDIR};
+use linux_raw_sys::general::*;
+use tessera_api::errno::*;
 use tessera_api::{ContextId, Handle, Origin, Viewer};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, TryGrow};
@@ -22,11 +20,16 @@ use tessera_sdk::fallible::{Arc, TryGrow};
 /// The most symbolic links in one path.
 const LINK_LIMIT: u32 = 40;
 
+/// The `RESOLVE_*` flags that keep a walk below the place where it starts.
+pub const SCOPED: u32 = RESOLVE_BENEATH | RESOLVE_IN_ROOT;
+
 /// One attempt at an operation, with the tree locked.
 pub struct Walk<'a> {
     pub tree: &'a mut Tree,
     pub caller: &'a Caller,
     pub context: ContextId,
+    /// The `RESOLVE_*` flags that it is held to. With those that set a scope, the context's root is its top.
+    pub resolve: u32,
     inquiry: &'a Inquiry,
 }
 
@@ -67,7 +70,8 @@ impl FileService {
         let mut inquiry = Inquiry::default();
         let mut tree = self.tree.lock();
         loop {
-            let result = operation(&mut Walk { tree: &mut tree, caller, context: origin.context, inquiry: &inquiry });
+            let mut walk = Walk { tree: &mut tree, caller, context: origin.context, resolve: 0, inquiry: &inquiry };
+            let result = operation(&mut walk);
             if !matches!(result, Err(ASK)) {
                 inquiry.finish(&mut tree);
                 return result;
@@ -133,9 +137,22 @@ impl Walk<'_> {
     fn first_of_link(&self, directory: Place, text: &[u8]) -> Result<Place> {
         match text {
             [] => Err(ENOENT),
-            [b'/', ..] => Ok(self.context()?.root),
+            [b'/', ..] if self.resolve & RESOLVE_BENEATH != 0 => Err(EXDEV),
+            [b'/', ..] => self.jump(directory, self.context()?.root),
             _ => Ok(directory),
         }
+    }
+
+    /// Goes to a place that may be on another mount.
+    #[inline(always)]
+    pub fn jump(&self, from: Place, to: Place) -> Result<Place> {
+        if self.resolve & RESOLVE_NO_XDEV != 0 && from.mount != to.mount { Err(EXDEV) } else { Ok(to) }
+    }
+
+    /// Goes to what is seen at a place.
+    #[inline(always)]
+    pub fn enter(&self, place: Place) -> Result<Place> {
+        if self.tree[place.entry].is_mount_point() { self.jump(place, self.tree.visible(place)) } else { Ok(place) }
     }
 
     #[inline(always)]
@@ -162,7 +179,7 @@ impl Walk<'_> {
     pub fn require_search(&self, place: Place) -> Result<()> {
         let entry = &self.tree[place.entry];
         match entry.kind {
-            S_IFDIR if self.caller.is_privileged() => Ok(()),
+            S_IFDIR if self.caller.can(CAP_DAC_READ_SEARCH) => Ok(()),
             S_IFDIR => self.caller.require(&entry.inode, X_OK),
             _ => Err(ENOTDIR),
         }
@@ -172,7 +189,7 @@ impl Walk<'_> {
     #[inline(always)]
     pub fn step(&self, directory: Place, name: Name<'_>) -> Result<Place> {
         match self.tree.child(directory.entry, name) {
-            Some(entry) => Ok(self.tree.visible(Place { entry, ..directory })),
+            Some(entry) => self.enter(Place { entry, ..directory }),
             None => self.step_unlisted(directory, name),
         }
     }
@@ -185,8 +202,11 @@ impl Walk<'_> {
         if name.bytes != b".." {
             return Ok(directory);
         }
-        let named = self.tree.named_by(directory, self.context()?.root);
-        Ok(self.tree.visible(named.map_or(directory, |named| self.tree.parent_of(named))))
+        match self.tree.named_by(directory, self.context()?.root) {
+            Some(named) => self.enter(self.jump(directory, self.tree.parent_of(named))?),
+            None if self.resolve & RESOLVE_BENEATH != 0 => Err(EXDEV),
+            None => self.enter(directory),
+        }
     }
 
     /// The entry with an ordinary last component's name, if there is one, whatever is mounted on it.
@@ -221,14 +241,19 @@ impl Walk<'_> {
     /// Where a link in `directory` leads, if the caller may follow it. `ends_path` says that nothing comes after it.
     pub fn read(&self, directory: Place, link: Place, ends_path: bool, links: &mut LinkCount) -> Result<Link<'_>> {
         links.0 += 1;
-        if links.0 > LINK_LIMIT || self.tree[link.mount].flags & MS_NOSYMFOLLOW != 0 {
+        let is_barred = self.resolve & RESOLVE_NO_SYMLINKS != 0 || self.tree[link.mount].flags & MS_NOSYMFOLLOW != 0;
+        if links.0 > LINK_LIMIT || is_barred {
             return Err(ELOOP);
         }
         if ends_path && self.is_planted(directory, link) {
             return Err(EACCES);
         }
         match self.inode(link).body {
-            Body::Generated(node) if node.direct != 0 => self.inquiry.target(link).map(Link::Direct),
+            Body::Generated(node) if node.direct != 0 => match self.inquiry.target(link)? {
+                _ if self.resolve & RESOLVE_NO_MAGICLINKS != 0 => Err(ELOOP),
+                _ if self.resolve & SCOPED != 0 => Err(EXDEV),
+                target => self.jump(link, target).map(Link::Direct),
+            },
             _ => self.link_text(link).map(Link::Text),
         }
     }

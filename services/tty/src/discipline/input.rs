@@ -1,7 +1,7 @@
 //! What becomes of a byte from the device: flow control, signals, translation and echo.
 
 use super::typed::LIMIT;
-use super::{Discipline, Flow, feed};
+use super::{Discipline, feed};
 use linux_raw_sys::general::*;
 use tessera_sdk::{Lease, Result};
 
@@ -76,8 +76,8 @@ impl Discipline {
         let (start, stop) = (is_key(VSTART), is_key(VSTOP));
         if start {
             self.restart();
-        } else if stop && self.is_flowing() {
-            self.flow = Flow::Stopped;
+        } else if stop {
+            self.stop();
         }
         start || stop
     }

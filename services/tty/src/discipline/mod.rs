@@ -12,7 +12,7 @@ mod ring;
 mod tests;
 mod typed;
 
-use linux_raw_sys::general::{ICANON, IXON, VMIN, VTIME};
+use linux_raw_sys::general::*;
 use modes::Modes;
 use output::Output;
 use tessera_sdk::{Lease, LeaseMut, Result};
@@ -38,13 +38,15 @@ pub struct Discipline {
     literal: bool,
     /// Erased characters are being printed, between a backslash and a slash.
     erasing: bool,
+    /// The `TIOCPKT_*` bits of what has happened since someone cleared them.
+    pub status: u32,
 }
 
 impl Discipline {
     /// The first `delivered` bytes of queued output count as being with the device, and so survive a flush.
     pub fn new(modes: Modes, delivered: usize) -> Result<Self> {
         let (typed, output) = (Typed::new()?, Output::new(delivered)?);
-        Ok(Self { modes, typed, output, flow: Flow::Running, literal: false, erasing: false })
+        Ok(Self { modes, typed, output, flow: Flow::Running, literal: false, erasing: false, status: 0 })
     }
 
     pub fn modes(&self) -> &Modes {
@@ -56,6 +58,11 @@ impl Discipline {
         if old.has_local(ICANON) != self.is_canonical() {
             self.typed.change_mode(self.is_canonical());
             (self.literal, self.erasing) = (false, false);
+        }
+        match (old.has_usual_flow_control(), modes.has_usual_flow_control()) {
+            (false, true) => self.report(TIOCPKT_DOSTOP, TIOCPKT_NOSTOP),
+            (true, false) => self.report(TIOCPKT_NOSTOP, TIOCPKT_DOSTOP),
+            _ => {}
         }
         if !modes.has_input(IXON) {
             self.restart();
@@ -90,6 +97,7 @@ impl Discipline {
     pub fn discard_input(&mut self) {
         self.typed.clear();
         self.erasing = false;
+        self.status |= TIOCPKT_FLUSHREAD;
     }
 
     /// Whether `poll` should report room for output. If so, a write takes something.
@@ -121,6 +129,9 @@ impl Discipline {
     /// Drops the output that is not yet with the device, or with `delivered` all of it.
     pub fn discard_output(&mut self, delivered: bool) {
         self.output.discard(delivered);
+        if !delivered {
+            self.status |= TIOCPKT_FLUSHWRITE;
+        }
     }
 
     pub fn is_flowing(&self) -> bool {
@@ -130,6 +141,7 @@ impl Discipline {
     /// `tcflow`: suspends output, or ends a suspension.
     pub fn suspend(&mut self, suspended: bool) {
         if suspended {
+            self.stop();
             self.flow = Flow::Suspended;
         } else if self.flow == Flow::Suspended {
             self.flow = Flow::Stopped;
@@ -137,10 +149,23 @@ impl Discipline {
         }
     }
 
+    fn report(&mut self, event: u32, undone: u32) {
+        self.status = self.status & !undone | event;
+    }
+
+    /// Obeys the STOP character.
+    fn stop(&mut self) {
+        if self.is_flowing() {
+            self.flow = Flow::Stopped;
+            self.report(TIOCPKT_STOP, TIOCPKT_START);
+        }
+    }
+
     /// Undoes the STOP character.
     fn restart(&mut self) {
         if self.flow == Flow::Stopped {
             self.flow = Flow::Running;
+            self.report(TIOCPKT_START, TIOCPKT_STOP);
             self.output.release();
         }
     }

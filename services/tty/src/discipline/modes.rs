@@ -92,6 +92,13 @@ impl Modes {
         byte != DISABLED && byte == self.character(index)
     }
 
+    /// Whether Ctrl-S and Ctrl-Q stop and start output, which the far end of a connection can then do by itself.
+    pub fn has_usual_flow_control(&self) -> bool {
+        self.has_input(IXON)
+            && self.is_key(VSTOP, with_control_key(b'S'))
+            && self.is_key(VSTART, with_control_key(b'Q'))
+    }
+
     /// Whether `byte` continues a character, and so takes no column.
     pub fn is_continuation(&self, byte: u8) -> bool {
         self.has_input(IUTF8) && byte & 0xc0 == 0x80

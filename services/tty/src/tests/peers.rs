@@ -72,7 +72,7 @@ impl Processes for Peers {
     }
 
     fn credentials(&self, _: CredentialId) -> Result<Credentials> {
-        Ok(Credentials::default())
+        Ok(Credentials::ROOT)
     }
 
     unused! {
@@ -102,7 +102,7 @@ impl Tasks for Peers {
     }
 }
 
-impl Files for Peers {
+impl TerminalNames for Peers {
     fn add_pseudo_terminal(&self, number: u32, _: CredentialId) -> Result<()> {
         self.names.lock().push(number);
         Ok(())
@@ -111,21 +111,5 @@ impl Files for Peers {
     fn remove_pseudo_terminal(&self, number: u32) -> Result<()> {
         self.names.lock().retain(|&name| name != number);
         Ok(())
-    }
-
-    unused! {
-        open(Origin, &[u8], u32, u32) -> Opened; open_executable(Origin, &[u8], u32) -> Executable;
-        pipe(CredentialId) -> [Opened; 2]; pipe_capacity(Handle, CredentialId, u64) -> u64;
-        status(Origin, &[u8], u32) -> Metadata; status_of(Handle) -> Metadata; volume(Origin, &[u8], u32) -> Volume;
-        access(Origin, &[u8], u32, u32); read_link(Origin, &[u8], &mut [u8]) -> usize;
-        path_of(Origin, &mut [u8]) -> usize; make_node(Origin, &[u8], u32, u32); make_symlink(Origin, &[u8], &[u8]);
-        link(Origin, &[u8], Handle, &[u8], u32); rename(Origin, &[u8], Handle, &[u8], u32); remove(Origin, &[u8], u32);
-        set_mode(Origin, &[u8], u32, u32); set_owner(Origin, &[u8], u32, u32, u32);
-        set_times(Origin, &[u8], u32, [Timestamp; 2]); set_size(Origin, &[u8], u32, u64);
-        seek(Handle, i64, u32) -> u64; list(Handle, LeaseMut<'_>) -> usize; sync(Handle);
-        lock(Handle, RecordLock, bool); test_lock(Handle, RecordLock) -> RecordLock; unlock_all(Handle, u64);
-        lock_whole(Handle, u32); copy_context(ContextId) -> ContextId; drop_context(ContextId);
-        change_directory(Origin, &[u8], u32, bool); set_umask(ContextId, u32) -> u32; mount(Origin, &[u8], &[u8], u64);
-        unmount(Origin, &[u8], u32); mount_table(LeaseMut<'_>) -> usize; random(&mut [u8]) -> usize;
     }
 }

@@ -2,16 +2,18 @@
 
 use super::Files;
 use super::description::Direction;
+use super::extras::file_transfer;
 use super::path::{UserPath, check_flags, with_descriptor, with_path};
 use super::transfer::position;
 use crate::Task;
 use crate::dispatch::Handler;
 use crate::user::UserPtr;
 use linux_raw_sys::general::{
-    __kernel_timespec, AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, S_IFREG, UTIME_NOW, UTIME_OMIT,
+    __kernel_timespec, AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, RLIMIT_FSIZE, S_IFREG, SIGXFSZ, UTIME_NOW,
+    UTIME_OMIT,
 };
-use tessera_api::errno::EINVAL;
-use tessera_api::{Origin, Timestamp};
+use tessera_api::errno::{EFBIG, EINVAL};
+use tessera_api::{Origin, SIZE_LIMITED, Timestamp, Transfer};
 use tessera_sdk::Result;
 
 /// The calls.
@@ -26,6 +28,8 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     },
     __NR_truncate => set_size,
     __NR_ftruncate => set_size_of,
+    // Lacks: memory behind what it allocates. It takes room in the file system, and pages come at first use.
+    __NR_fallocate => allocate,
 };
 
 same_layout!(Timestamp, __kernel_timespec, seconds: tv_sec, nanoseconds: tv_nsec);
@@ -75,9 +79,23 @@ pub fn set_times(task: &Task, at: i32, path: UserPath, times: Option<[Timestamp;
     with_path(task, at, path, flags, |origin, path| set(origin, path, flags))
 }
 
+/// Runs a call that may make a file as large as `size`, with [`SIZE_LIMITED`] if that is past the caller's limit.
+fn within_limit(task: &Task, size: u64, call: impl FnOnce(u32) -> Result<()>) -> Result<()> {
+    if size <= task.limit(RLIMIT_FSIZE) {
+        return call(0);
+    }
+    let outcome = call(SIZE_LIMITED);
+    if outcome == Err(EFBIG) {
+        task.raise(SIGXFSZ);
+    }
+    outcome
+}
+
 fn set_size(task: &mut Task, path: UserPath, size: i64) -> Result<()> {
     let size = position(size)?;
-    with_path(task, AT_FDCWD, path, 0, |origin, path| task.shim.files.set_size(origin, path, 0, size))
+    within_limit(task, size, |limited| {
+        with_path(task, AT_FDCWD, path, 0, |origin, path| task.shim.files.set_size(origin, path, limited, size))
+    })
 }
 
 fn set_size_of(task: &mut Task, descriptor: i32, size: i64) -> Result<()> {
@@ -86,5 +104,14 @@ fn set_size_of(task: &mut Task, descriptor: i32, size: i64) -> Result<()> {
     if open.kind != S_IFREG || !open.allows(Direction::Write) {
         return Err(EINVAL);
     }
-    task.shim.files.set_size(Files::origin_at(task, open.handle()), b"", AT_EMPTY_PATH, size)
+    let origin = Files::origin_at(task, open.handle());
+    within_limit(task, size, |limited| task.shim.files.set_size(origin, b"", AT_EMPTY_PATH | limited, size))
+}
+
+fn allocate(task: &mut Task, descriptor: i32, mode: u32, offset: u64, length: u64) -> Result<()> {
+    let open = Files::get(task, descriptor)?;
+    let transfer = file_transfer(task, &open);
+    // An end past the largest offset is too large for any file, whatever the limit.
+    let end = offset.checked_add(length).filter(|&end| i64::try_from(end).is_ok()).unwrap_or(0);
+    within_limit(task, end, |flags| task.shim.files.allocate(Transfer { flags, ..transfer }, mode, offset, length))
 }

@@ -121,5 +121,5 @@ fn lock_whole(task: &mut Task, descriptor: i32, operation: u32) -> Result<()> {
     if kind != LOCK_UN && !open.allows(Direction::Read) && !open.allows(Direction::Write) {
         return Err(EBADF);
     }
-    task.shim.files.lock_whole(open.handle(), operation)
+    task.shim.files.lock_whole(open.handle(), task.pid(), operation)
 }

@@ -7,8 +7,8 @@ use crate::Task;
 use crate::dispatch::Handler;
 use crate::user::UserPtr;
 use linux_raw_sys::general::{
-    AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, RENAME_EXCHANGE, RENAME_NOREPLACE, S_IFBLK, S_IFCHR,
-    S_IFDIR, S_IFIFO, S_IFMT, S_IFREG, S_IFSOCK,
+    AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, RENAME_EXCHANGE, RENAME_NOREPLACE, RENAME_WHITEOUT,
+    S_IFBLK, S_IFCHR, S_IFDIR, S_IFIFO, S_IFMT, S_IFREG, S_IFSOCK,
 };
 use tessera_api::Handle;
 use tessera_api::errno::{EFAULT, EINVAL, ENOTDIR, EPERM, ERANGE};
@@ -70,8 +70,8 @@ pub fn link(task: &mut Task, at: i32, path: UserPath, new_at: i32, new_path: Use
 
 /// `renameat2`.
 pub fn rename(task: &mut Task, at: i32, path: UserPath, new_at: i32, new_path: UserPath, flags: u32) -> Result<()> {
-    if !matches!(flags, 0 | RENAME_NOREPLACE | RENAME_EXCHANGE) {
-        return Err(EINVAL);
+    if flags != RENAME_EXCHANGE {
+        check_flags(flags, RENAME_NOREPLACE | RENAME_WHITEOUT)?;
     }
     with_path(task, at, path, 0, |origin, path| {
         with_path(task, new_at, new_path, 0, |new, new_path| {
@@ -99,7 +99,8 @@ pub fn read_link(task: &mut Task, at: i32, path: UserPath, into: UserPtr<u8>, si
     })
 }
 
-fn list(task: &mut Task, descriptor: i32, address: usize, size: u32) -> Result<usize> {
+/// `getdents64`.
+pub fn list(task: &mut Task, descriptor: i32, address: usize, size: u32) -> Result<usize> {
     let open = task.files.descriptors.get(descriptor)?;
     if open.kind != S_IFDIR {
         return Err(ENOTDIR);

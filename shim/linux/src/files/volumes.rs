@@ -1,16 +1,14 @@
 //! The calls about file systems and their storage: `mount`, `statfs`, `sync` and their kin.
 
-use super::Files;
 use super::path::{PathBuffer, UserPath, check_flags, with_path};
+use super::{Direction, Files};
 use crate::Task;
 use crate::dispatch::Handler;
 use crate::user::UserPtr;
 use alloc::vec::Vec;
-use linux_raw_sys::general::{
-    AT_EMPTY_PATH, AT_FDCWD, MS_MGC_MSK, MS_MGC_VAL, NAME_MAX, POSIX_FADV_NOREUSE, S_IFIFO, statfs,
-};
+use linux_raw_sys::general::*;
 use tessera_api::Volume;
-use tessera_api::errno::{EINVAL, ENAMETOOLONG, ESPIPE};
+use tessera_api::errno::{EBADF, EINVAL, ENAMETOOLONG, ESPIPE};
 use tessera_sdk::fallible::TryGrow;
 use tessera_sdk::{MAX_BYTES, PAGE_SIZE, Result};
 use zerocopy::{Immutable, IntoBytes};
@@ -19,13 +17,17 @@ use zerocopy::{Immutable, IntoBytes};
 pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_statfs => volume_at,
     __NR_fstatfs => volume_of,
+    // Lacks: bind mounts, moves and propagation; the options of all types but tmpfs; file systems on devices.
     __NR_mount => mount,
+    // Lacks: `MNT_EXPIRE`.
     __NR_umount2 => unmount,
     __NR_fsync => sync_file,
     __NR_fdatasync => sync_file,
     __NR_syncfs => |task: &mut Task, descriptor: i32| task.files.descriptors.get(descriptor).map(drop).and(sync(task)),
     __NR_sync => sync,
+    __NR_sync_file_range => sync_range,
     __NR_fadvise64 => advise,
+    __NR_readahead => read_ahead,
 };
 
 /// Says that the flags of `statfs` are filled in.
@@ -124,6 +126,25 @@ fn sync_file(task: &mut Task, descriptor: i32) -> Result<()> {
 /// Every file system keeps its files in memory only, so each is always as durable as it can be.
 fn sync(_: &mut Task) -> Result<()> {
     Ok(())
+}
+
+/// No page of a file in memory ever waits to be written.
+fn sync_range(task: &mut Task, descriptor: i32, offset: i64, length: i64, flags: u32) -> Result<()> {
+    let kind = Files::get(task, descriptor)?.kind;
+    check_flags(flags, SYNC_FILE_RANGE_WRITE_AND_WAIT)?;
+    if offset < 0 || offset.checked_add(length).is_none_or(|end| end < offset) {
+        return Err(EINVAL);
+    }
+    if matches!(kind, S_IFREG | S_IFDIR) { Ok(()) } else { Err(ESPIPE) }
+}
+
+/// Nor does one wait to be read.
+fn read_ahead(task: &mut Task, descriptor: i32, _offset: i64, length: i64) -> Result<()> {
+    match Files::get(task, descriptor)? {
+        open if !open.allows(Direction::Read) => Err(EBADF),
+        open if open.kind != S_IFREG || length < 0 => Err(EINVAL),
+        _ => Ok(()),
+    }
 }
 
 /// The advice is a hint, which Linux too ignores for files that are in memory.

@@ -1,9 +1,10 @@
 //! x86-64's `struct stat`, and its older calls as adapters onto the ones that every architecture has.
 
 use crate::dispatch::Handler;
+use crate::files::Buffer;
 use crate::files::attributes::{set_mode, set_owner, set_times};
 use crate::files::descriptors::{duplicate_onto, open_at, pipe};
-use crate::files::names::{link, make_directory, make_node, make_symlink, read_link, remove, rename};
+use crate::files::names::{link, list, make_directory, make_node, make_symlink, read_link, remove, rename};
 use crate::files::path::UserPath;
 use crate::files::poll::{Entry, poll};
 use crate::files::select::{Set, select};
@@ -12,8 +13,9 @@ use crate::files::watch::{deadline, report_remaining};
 use crate::time::Timeval;
 use crate::user::UserPtr;
 use crate::{RESTART_UNLESS_HANDLED, Task};
-use linux_raw_sys::general::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, O_CREAT, O_TRUNC, O_WRONLY};
-use tessera_api::errno::EINVAL;
+use core::mem::offset_of;
+use linux_raw_sys::general::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, O_CREAT, O_TRUNC, O_WRONLY, linux_dirent64};
+use tessera_api::errno::{EFAULT, EINVAL};
 use tessera_api::{Metadata, Timestamp};
 use tessera_sdk::{PAGE_SIZE, Result};
 use zerocopy::{Immutable, IntoBytes, transmute};
@@ -34,6 +36,7 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_readlink => |task: &mut Task, path: UserPath, into: UserPtr<u8>, size: i32| {
         read_link(task, AT_FDCWD, path, into, size)
     },
+    __NR_getdents => list_with_kind_last,
     __NR_mkdir => |task: &mut Task, path: UserPath, mode: u32| make_directory(task, AT_FDCWD, path, mode),
     __NR_mknod => |task: &mut Task, path: UserPath, mode: u32, device: u32| {
         make_node(task, AT_FDCWD, path, mode, device)
@@ -103,6 +106,22 @@ impl From<&Metadata> for Status {
 
 fn duplicate_or_keep(task: &mut Task, from: i32, to: i32) -> Result<i32> {
     if from == to { task.files.descriptors.get_any(from).map(|_| to) } else { duplicate_onto(task, from, to, 0) }
+}
+
+/// `getdents`. Its records are as long as those of `getdents64`, and have the kind at the end instead of before the name.
+fn list_with_kind_last(task: &mut Task, descriptor: i32, into: UserPtr<u8>, size: u32) -> Result<usize> {
+    const LENGTH: usize = offset_of!(linux_dirent64, d_reclen);
+    const KIND: usize = offset_of!(linux_dirent64, d_type);
+    let (length, mut buffer) = (list(task, descriptor, into.address(), size)?, Buffer::<u8, 0>::new());
+    let records = buffer.room(length)?;
+    into.read_slice(task, records)?;
+    let mut rest = &mut *records;
+    while let Some(&[low, high]) = rest.get(LENGTH..KIND) {
+        // Another thread may have written over them.
+        let record = rest.split_off_mut(..usize::from(u16::from_ne_bytes([low, high]))).ok_or(EFAULT)?;
+        record.get_mut(KIND..).filter(|tail| !tail.is_empty()).ok_or(EFAULT)?.rotate_left(1);
+    }
+    into.write_slice(task, records).map(|()| length)
 }
 
 fn set_times_in_seconds(task: &mut Task, path: UserPath, times: UserPtr<[i64; 2]>) -> Result<()> {
