@@ -3,7 +3,7 @@
 
 extern crate std;
 
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::collections::HashMap;
 use std::sync::{Condvar, LazyLock, Mutex};
 use std::time::Duration;
@@ -25,12 +25,7 @@ static MODEL: LazyLock<Mutex<Model>> = LazyLock::new(Mutex::default);
 static WOKEN: Condvar = Condvar::new();
 
 pub(crate) fn info() -> &'static Info {
-    static INFO: LazyLock<Info> = LazyLock::new(|| Info {
-        counter_origin: AtomicU64::new(tessera_abi::info::counter()),
-        counter_scale: AtomicU64::new(1 << 32),
-        wall_origin: AtomicU64::new(0),
-        cpu_count: AtomicU64::new(1),
-    });
+    static INFO: LazyLock<Info> = LazyLock::new(|| Info::new(tessera_abi::info::counter(), 1 << 32));
     &INFO
 }
 
