@@ -8,7 +8,6 @@ pub mod compiler;
 pub mod go;
 pub mod linux;
 pub mod lmbench;
-pub mod nolibc;
 pub mod python;
 pub mod qemu;
 
