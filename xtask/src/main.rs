@@ -58,6 +58,14 @@ enum Subcommand {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Run the Go compiler for guest programs
+    #[command(hide = true)]
+    Go {
+        #[arg(long)]
+        arch: Arch,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Check a profile without building it, and print its domains
     #[command(hide = true)]
     CheckProfile {
@@ -93,6 +101,7 @@ fn dispatch(subcommand: Subcommand) -> Result<u8> {
             hand_over(toolchain::cargo(arch, &subcommand)?.args(arguments))
         }
         Subcommand::Cc { arch, arguments } => hand_over(setup::compiler::command(arch)?.args(arguments)),
+        Subcommand::Go { arch, arguments } => hand_over(setup::go::command(arch)?.args(arguments)),
         Subcommand::CheckProfile { profile, arch } => {
             for domain in build::check(&build::Request { arch, profile: &profile })?.domains {
                 println!("{} {} {}", domain.name, domain.class.name(), domain.services.join(","));

@@ -87,6 +87,11 @@ pub fn selftests(arch: Arch, wanted: Wanted<'_>) -> Result<PathBuf> {
     })
 }
 
+/// The packages that the selftests run with. Python comes with bash, as any package does.
+pub fn interpreters(wanted: Wanted<'_>) -> &'static [&'static str] {
+    if wanted.needs("exec/binfmt_script.py".as_ref()) { &["python3"] } else { &["bash"] }
+}
+
 fn source() -> Result<PathBuf> {
     let package = format!("linux-source-{SERIES}");
     Entry::new(format!("linux-tests-{SERIES}"), format!("Linux's tests (from Debian's {package})")).get(|folder| {

@@ -58,7 +58,7 @@ pub fn run(options: &Options) -> Result<u8> {
         Suite::Cpython => (None, &["python3", "libpython3.11-testsuite"]),
         Suite::Nolibc => (Some(linux::nolibc(arch)?), &[]),
         Suite::Posix => (Some(posix::tests(arch, wanted)?), &[]),
-        Suite::Selftests => (Some(linux::selftests(arch, wanted)?), &["python3"]),
+        Suite::Selftests => (Some(linux::selftests(arch, wanted)?), linux::interpreters(wanted)),
         Suite::StressNg => (None, &["stress-ng"]),
     };
     let mut inputs = vec![setup::linux::kernel(arch)?, setup::busybox::get(arch)?.program];
