@@ -71,7 +71,7 @@ pub struct Channel<'a> {
 }
 
 impl<'a> Channel<'a> {
-    /// Starts at an offset or at `CURRENT_POSITION`, on a description that [`is_direct`](Description::is_direct).
+    /// Starts at an offset or at `CURRENT_POSITION`. The description has no object, and its use has been checked.
     #[inline(always)]
     pub fn new(task: &'a Task, description: &'a Description, start: u64) -> Self {
         Self { task, description, start, done: 0, extra_flags: 0, waived_flags: 0 }

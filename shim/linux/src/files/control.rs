@@ -4,16 +4,16 @@ use super::channel::{lend, transfer};
 use super::description::Description;
 use super::descriptors::{duplicate, limit};
 use super::locks::{self, Scope};
-use super::notify;
 use super::table::index;
+use super::{extras, notify};
 use crate::Task;
 use crate::dispatch::Handler;
 use crate::user::UserPtr;
 use linux_raw_sys::general::*;
 use linux_raw_sys::ioctl::{
-    FIGETBSZ, FIOASYNC, FIOCLEX, FIOGETOWN, FIONBIO, FIONCLEX, FIOQSIZE, FIOSETOWN, SIOCGPGRP, SIOCSPGRP,
+    FIGETBSZ, FIOASYNC, FIOCLEX, FIOGETOWN, FIONBIO, FIONCLEX, FIOQSIZE, FIOSETOWN, SIOCGPGRP, SIOCSPGRP, TIOCGPTPEER,
 };
-use tessera_api::errno::{EBADF, EFAULT, EINVAL, ENOTTY, EPERM};
+use tessera_api::errno::{EBADF, EFAULT, EINVAL, ENOTTY};
 use tessera_sdk::{Lease, LeaseMut, PAGE_SIZE, Result};
 
 /// The calls.
@@ -54,6 +54,7 @@ fn control_descriptor(task: &mut Task, descriptor: i32, command: u32, argument: 
         }
         F_GETPIPE_SZ => return pipe_capacity(0),
         F_SETPIPE_SZ => return pipe_capacity(number.max(1).into()),
+        F_ADD_SEALS | F_GET_SEALS | F_SETLEASE | F_GETLEASE => return extras::control(task, &open, command, number),
         _ => return notify::control(task, &open, command, argument),
     }
     .map(|()| 0)
@@ -64,17 +65,14 @@ fn set_close_on_exec(task: &mut Task, descriptor: i32, close: bool) {
 }
 
 fn set_status_flags(task: &Task, descriptor: i32, description: &Description, flags: u32) -> Result<()> {
-    let (added, user) = (flags & !description.flags(), task.credentials.user);
-    if added & O_NOATIME != 0
-        && user.effective != 0
-        && user.files != task.shim.files.status_of(description.handle())?.user
-    {
-        return Err(EPERM);
+    let changed = flags ^ description.flags();
+    if (changed & O_APPEND != 0 && description.kind == S_IFREG) || changed & flags & O_NOATIME != 0 {
+        extras::check_status_flags(task, description, flags)?;
     }
-    if added & O_DIRECT != 0 && description.kind != S_IFREG {
+    if flags & O_DIRECT != 0 && !matches!(description.kind, S_IFREG | S_IFIFO) {
         return Err(EINVAL);
     }
-    if (flags ^ description.flags()) & FASYNC != 0 && description.can_signal() {
+    if changed & FASYNC != 0 && description.can_signal() {
         notify::set_asynchronous(task, description, descriptor, flags & FASYNC != 0)?;
     }
     description.set_flags(O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME, flags);
@@ -89,6 +87,10 @@ fn control_stream(task: &mut Task, descriptor: i32, request: u32, argument: usiz
             drop(open);
             set_close_on_exec(task, descriptor, request == FIOCLEX);
             Ok(())
+        }
+        TIOCGPTPEER => {
+            drop(open);
+            return extras::open_peer(task, descriptor, argument as u32);
         }
         FIONBIO => integer.read(task).map(|on| open.set_flags(O_NONBLOCK, if on != 0 { O_NONBLOCK } else { 0 })),
         FIOASYNC => match integer.read(task)? != 0 {

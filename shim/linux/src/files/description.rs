@@ -11,7 +11,7 @@ use alloc::boxed::Box;
 use core::any::Any;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use linux_raw_sys::general::{
-    O_ACCMODE, O_CLOEXEC, O_CREAT, O_EXCL, O_NOCTTY, O_PATH, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY, S_IFIFO,
+    O_ACCMODE, O_CLOEXEC, O_CREAT, O_EXCL, O_NOCTTY, O_PATH, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY, S_IFIFO, S_IFREG,
 };
 use tessera_api::{Handle, Opened, Origin, Stream};
 use tessera_core::sync::SpinLock;
@@ -97,7 +97,8 @@ pub struct Description {
     flags: AtomicU32,
     /// The [`Direction`]s that it was opened for.
     directions: u8,
-    /// Those of them in which transfers go straight to the stream: none if there is an object.
+    /// Those of them in which transfers go straight to the stream: none if there is an object, and no write to a
+    /// regular file, whose size has a limit.
     direct: u8,
     object: Option<Box<dyn Object>>,
     /// They end at the last close, before the slot can become another's.
@@ -187,7 +188,7 @@ impl Description {
             handle: opened.handle,
             flags: AtomicU32::new(flags & !(O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_CLOEXEC)),
             directions,
-            direct: directions,
+            direct: if opened.kind == S_IFREG { directions & Direction::Read as u8 } else { directions },
             object: None,
             observers: SpinLock::default(),
             backing,
@@ -265,10 +266,16 @@ impl Description {
         self.directions & direction as u8 != 0
     }
 
-    /// Whether it was opened for this, and has no object.
+    /// Whether such a transfer needs no further check.
     #[inline(always)]
     pub fn is_direct(&self, direction: Direction) -> bool {
         self.direct & direction as u8 != 0
+    }
+
+    /// Whether it is a regular file that is open for writing.
+    #[inline(always)]
+    pub fn can_grow(&self) -> bool {
+        self.kind == S_IFREG && self.allows(Direction::Write) && self.object.is_none()
     }
 
     /// Whether it was opened with `O_PATH`.

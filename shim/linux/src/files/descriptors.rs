@@ -119,10 +119,10 @@ pub fn open_at(task: &mut Task, directory: i32, path: UserPath, flags: u32, mode
 
 /// `pipe2`.
 pub fn pipe(task: &mut Task, numbers: UserPtr<[i32; 2]>, flags: u32) -> Result<()> {
-    check_flags(flags, O_CLOEXEC | O_NONBLOCK)?;
+    check_flags(flags, O_CLOEXEC | O_NONBLOCK | O_DIRECT)?;
     let [reader, writer] = task.shim.files.pipe(task.credential())?;
     // Each end gets an owner before any failure can return.
-    let reader = Description::pipe_end(task.shim, reader, flags | O_RDONLY);
+    let reader = Description::pipe_end(task.shim, reader, flags & !O_DIRECT | O_RDONLY);
     let writer = Description::pipe_end(task.shim, writer, flags | O_WRONLY);
     Files::install_pair(task, [&reader?, &writer?], flags & O_CLOEXEC != 0, numbers)
 }

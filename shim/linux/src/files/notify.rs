@@ -33,8 +33,9 @@ struct Recipient {
 impl Recipient {
     fn send(&self, shim: &Shim, info: &Info) {
         let send = |process: &Process| {
-            let user = process.state.lock().first_member().map(|member| member.user);
-            if !user.is_some_and(|user| self.users[1] == 0 || self.users.contains(&user)) {
+            let user = process.state.lock().first_member().map(|member| member.credentials.user);
+            let is_own = |id| self.users.contains(&id);
+            if !user.is_some_and(|user| self.users[1] == 0 || is_own(user.real) || is_own(user.saved)) {
                 return;
             }
             let send = |info| {

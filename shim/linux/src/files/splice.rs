@@ -33,7 +33,6 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_tee => tee,
     // Lacks: pages are copied, so a later change to them does not show in the pipe.
     __NR_vmsplice => splice_memory,
-    __NR_readahead => read_ahead,
 };
 
 /// What is moved at a time.
@@ -316,13 +315,4 @@ fn splice_memory(task: &mut Task, descriptor: i32, parts: UserPtr<Part>, count: 
     }
     access.flags |= O_NONBLOCK;
     Pipe { task, description: &open }.retry(flags & SPLICE_F_NONBLOCK == 0, || access.transfer(parts))
-}
-
-/// Every file is in memory, so after the checks nothing is left to do.
-fn read_ahead(task: &mut Task, descriptor: i32, _offset: i64, length: isize) -> Result<()> {
-    let open = Files::get(task, descriptor)?;
-    if !open.allows(Read) {
-        return Err(EBADF);
-    }
-    if open.kind == S_IFREG && length >= 0 { Ok(()) } else { Err(EINVAL) }
 }

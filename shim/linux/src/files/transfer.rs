@@ -4,7 +4,7 @@ use super::channel::Channel;
 use super::description::Description;
 use super::description::Direction::{self, Read, Write};
 use super::parts::Parts;
-use super::vectors::Access;
+use super::vectors::{Access, has_size_limit};
 use crate::Task;
 use crate::dispatch::Handler;
 use linux_raw_sys::general::{S_IFSOCK, SEEK_MAX};
@@ -44,7 +44,7 @@ fn read(task: &mut Task, descriptor: i32, address: usize, length: usize) -> Resu
 #[inline]
 fn write(task: &mut Task, descriptor: i32, address: usize, length: usize) -> Result<usize> {
     let open = task.files.descriptors.get_any(descriptor)?;
-    if !open.is_direct(Write) {
+    if !(open.is_direct(Write) || (open.can_grow() && !has_size_limit(task))) {
         return transfer_one(task, &open, Write, CURRENT_POSITION, address, length);
     }
     Channel::new(task, &open, CURRENT_POSITION).run(|channel| channel.write_user(address, length))

@@ -6,6 +6,7 @@ use super::buffer::Buffer;
 use super::channel::Channel;
 use super::description::Description;
 use super::description::Direction::{self, Read, Write};
+use super::extras;
 use super::object::Request;
 use super::parts::{Part, Parts, Sink, Source, Vector};
 use super::transfer::position;
@@ -13,10 +14,11 @@ use crate::Task;
 use crate::dispatch::Handler;
 use crate::user::UserPtr;
 use linux_raw_sys::general::{
-    O_APPEND, O_NONBLOCK, PIPE_BUF, RWF_APPEND, RWF_DSYNC, RWF_HIPRI, RWF_NOWAIT, RWF_SYNC, S_IFDIR, S_IFIFO, S_IFREG,
+    O_APPEND, O_NONBLOCK, PIPE_BUF, RLIMIT_FSIZE, RWF_APPEND, RWF_DSYNC, RWF_HIPRI, RWF_NOWAIT, RWF_SYNC, S_IFDIR,
+    S_IFIFO, S_IFREG, SIGXFSZ,
 };
-use tessera_api::CURRENT_POSITION;
-use tessera_api::errno::{EBADF, EINVAL, EOPNOTSUPP, ESPIPE};
+use tessera_api::errno::{EBADF, EFBIG, EINVAL, EOPNOTSUPP, ESPIPE};
+use tessera_api::{CURRENT_POSITION, SIZE_LIMITED};
 use tessera_sdk::Result;
 
 /// The calls. On a 64-bit machine the low word of an offset is all of it.
@@ -61,6 +63,12 @@ fn transfer_parts(
     let mut vector = Vector::new();
     let parts = vector.read(task, pointer, count as usize)?;
     if parts.len() == 0 { Ok(0) } else { access.apply(flags).and_then(|()| access.transfer(parts)) }
+}
+
+/// Whether `RLIMIT_FSIZE` is finite.
+#[inline(always)]
+pub fn has_size_limit(task: &Task) -> bool {
+    task.limit(RLIMIT_FSIZE) != u64::MAX
 }
 
 /// Leave to move bytes one way through a description, be it a stream's or an object's.
@@ -109,7 +117,10 @@ impl<'a> Access<'a> {
         match flags & (RWF_APPEND | RWF_NOAPPEND) {
             0 => {}
             RWF_APPEND => self.flags |= O_APPEND,
-            RWF_NOAPPEND => self.waived_flags = O_APPEND,
+            RWF_NOAPPEND => {
+                extras::check_status_flags(self.task, description, description.flags() & !O_APPEND)?;
+                self.waived_flags = O_APPEND;
+            }
             _ => return Err(EINVAL),
         }
         Ok(())
@@ -142,11 +153,17 @@ impl<'a> Access<'a> {
 
     /// Writes until all is taken, or no more can be.
     pub fn write(&self, mut from: Source<'_>) -> Result<usize> {
-        match (self.description.any_object(), from) {
+        let is_limited = self.description.can_grow() && has_size_limit(self.task);
+        let channel = Self { flags: self.flags | if is_limited { SIZE_LIMITED } else { 0 }, ..*self }.channel();
+        let outcome = match (self.description.any_object(), from) {
             (Some(object), _) => object.write(&self.request(), &mut from),
-            (None, Source::User(parts)) => self.channel().run(|channel| write_parts(channel, parts)),
-            (None, Source::Shim(bytes)) => self.channel().run(|channel| channel.write_bytes(bytes)),
+            (None, Source::User(parts)) => channel.run(|channel| write_parts(channel, parts)),
+            (None, Source::Shim(bytes)) => channel.run(|channel| channel.write_bytes(bytes)),
+        };
+        if is_limited && outcome == Err(EFBIG) {
+            self.task.raise(SIGXFSZ);
         }
+        outcome
     }
 
     fn request(&self) -> Request<'a> {
