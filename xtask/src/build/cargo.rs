@@ -103,7 +103,9 @@ fn common_flags(arch: Arch) -> Result<Vec<String>> {
     // Panic messages name files from the top of the tree. Line tables keep whole paths, for debuggers.
     let remap = format!("--remap-path-prefix={}/=", text(workspace::root())?);
     let all = ["-Zunstable-options", "-Cforce-frame-pointers=non-leaf", &remap, "--remap-path-scope=macro"];
-    Ok(all.iter().chain(own).map(|flag| flag.to_string()).collect())
+    // This target's code is not position-independent unless link-time optimisation generates it again.
+    let unoptimised = (arch == Arch::Aarch64 && cargo_profile(false) == "quick").then_some(&"-Crelocation-model=pie");
+    Ok(all.iter().chain(own).chain(unoptimised).map(|flag| flag.to_string()).collect())
 }
 
 fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
