@@ -17,38 +17,46 @@ mod layout;
 mod load;
 mod map;
 mod mapping;
+mod marks;
 mod nodes;
 mod pages;
 mod protect;
 mod remap;
+mod segments;
+mod settings;
 mod slots;
 mod space;
 mod spaces;
+mod stack;
 mod store;
 #[cfg(test)]
 mod tests;
 mod tree;
 
+use crate::describe::Listing;
 use crate::fault_log::FaultLog;
-use crate::layout::{PAGE, USER_END};
+use crate::layout::{Bases, PAGE};
 use crate::load::{Loader, Vdso};
+use crate::settings::{RANDOM_HEAP, Settings};
 use crate::spaces::Spaces;
 use crate::store::Store;
+use core::sync::atomic::Ordering::Relaxed;
 use spin::Once;
 use tessera_api::errno::EBUSY;
 use tessera_api::{
-    FileMapping, Files, Handle, MapRequest, Memory, Origin, Pager, Program, Space, SpaceId, SpaceUsage, Stream,
+    ADDR_NO_RANDOMIZE, Extent, FileMapping, Files, Handle, MapRequest, Memory, Origin, Pager, Placed, Program,
+    Requester, Space, SpaceId, SpaceUsage, Stream, copy_out,
 };
 use tessera_sdk::paging::{AddressSpace, Cpus, Reason};
 use tessera_sdk::{Error, LeaseMut, MemoryObject, Result, Service, Shared, system};
-use zerocopy::TryFromBytes;
+use zerocopy::{IntoBytes, TryFromBytes};
 
 /// The frames that one refill adds to a PCache.
 const REFILL_FRAMES: usize = 512;
 
 /// The services that `mm` calls.
 pub struct Needs {
-    /// Opens interpreters, and names mapped files.
+    /// Opens interpreters, names mapped files, and gives random numbers.
     pub files: &'static dyn Files,
     /// Holds the pages of mapped files.
     pub mapping: &'static dyn FileMapping,
@@ -69,7 +77,8 @@ impl Service for MemoryManager {
     type Needs = Needs;
 
     fn new(needs: Needs) -> Result<Self> {
-        let store = Store::new(needs.mapping, system::statistics()?.total_frames * PAGE)?;
+        let is_random = !system::boot_arguments()?.split(' ').any(|word| word == "norandmaps");
+        let store = Store::new(needs.mapping, Settings::new(system::statistics()?.total_frames * PAGE, is_random))?;
         let cpus = Cpus::attach(&store.spaces, &store.ranges)?;
         let fault_log = FaultLog::new(cpus.logs().len())?;
         Ok(Self { needs, spaces: Spaces::new(store)?, cpus, fault_log, vdso: Once::new() })
@@ -77,6 +86,23 @@ impl Service for MemoryManager {
 }
 
 impl MemoryManager {
+    fn settings(&self) -> &Settings {
+        &self.spaces.store.settings
+    }
+
+    fn choose_bases(&self, stack_limit: u64, personality: u32) -> Result<Bases> {
+        let (level, mut random) = (self.settings().randomisation.load(Relaxed), 0u128);
+        if level != 0 && personality & ADDR_NO_RANDOMIZE == 0 {
+            self.needs.files.random(random.as_mut_bytes())?;
+        }
+        Ok(Bases::choose(stack_limit, random, level == RANDOM_HEAP))
+    }
+
+    fn list(&self, space: SpaceId, listing: Listing, into: LeaseMut<'_>) -> Result<usize> {
+        let path_of = |at, path: &mut [u8]| self.needs.files.path_of(Origin { at, ..Origin::default() }, path);
+        copy_out(&self.spaces.describe(space, listing, path_of)?, into)
+    }
+
     fn count_faults(&self) {
         self.fault_log.drain(self.cpus.logs(), |slot, faults| self.spaces.add_faults(slot, faults));
     }
@@ -88,13 +114,14 @@ impl Memory for MemoryManager {
         if *self.vdso.call_once(|| vdso) == vdso { Ok(()) } else { Err(EBUSY) }
     }
 
-    fn load(&self, origin: Origin, stack_limit: u64) -> Result<Program> {
+    fn load_program(&self, origin: Origin, stack_limit: u64, personality: u32) -> Result<Program> {
         let Needs { files, stream, .. } = self.needs;
         let open = |path: &[u8]| {
             let from = Origin { at: Handle::WORKING_DIRECTORY, ..origin };
             files.open_executable(from, path, 0).map(|interpreter| interpreter.handle)
         };
-        Loader { spaces: &self.spaces, stream, origin, vdso: self.vdso.get().copied() }.load(stack_limit, open)
+        let loader = Loader { spaces: &self.spaces, stream, origin, vdso: self.vdso.get().copied() };
+        loader.load(self.choose_bases(stack_limit, personality)?, stack_limit, open)
     }
 
     fn fork(&self, space: SpaceId) -> Result<Space> {
@@ -105,32 +132,60 @@ impl Memory for MemoryManager {
         self.spaces.destroy(space, || self.count_faults())
     }
 
-    fn map(&self, space: SpaceId, request: MapRequest, file: Handle) -> Result<u64> {
-        self.spaces.map(space, request, file)
+    fn map(&self, who: Requester, request: MapRequest, file: Handle) -> Result<Placed> {
+        self.spaces.map(who, request, file)
     }
 
     fn unmap(&self, space: SpaceId, address: u64, length: u64) -> Result<()> {
         self.spaces.with(space, |space| space.unmap(address, length))
     }
 
-    fn protect(&self, space: SpaceId, address: u64, length: u64, protection: u32) -> Result<()> {
-        self.spaces.with(space, |space| space.protect(address, length, protection))
+    fn protect(&self, who: Requester, address: u64, length: u64, protection: u32) -> Result<()> {
+        self.spaces.acting_for(who, |space| space.protect(address, length, protection))
     }
 
-    fn remap(&self, space: SpaceId, address: u64, length: u64, new_length: u64, flags: u32, to: u64) -> Result<u64> {
-        self.spaces.with(space, |space| space.remap(address, length, new_length, flags, to))
+    fn remap(&self, who: Requester, address: u64, length: u64, new_length: u64, flags: u32, to: u64) -> Result<Placed> {
+        self.spaces.acting_for(who, |space| space.remap(address, length, new_length, flags, to))
     }
 
-    fn set_break(&self, space: SpaceId, address: u64) -> Result<u64> {
-        self.spaces.with(space, |space| Ok(space.set_break(address)))
+    fn remap_pages(&self, space: SpaceId, address: u64, length: u64, page: u64) -> Result<Placed> {
+        self.spaces.with(space, |space| space.remap_pages(address, length, page))
+    }
+
+    fn set_break(&self, who: Requester, address: u64) -> Result<Placed> {
+        self.spaces.acting_for(who, |space| Ok(space.set_break(address)))
     }
 
     fn advise(&self, space: SpaceId, address: u64, length: u64, advice: u32) -> Result<()> {
-        self.spaces.with(space, |space| space.advise(address, length, advice))
+        self.spaces.advise(space, address, length, advice)
     }
 
     fn sync(&self, space: SpaceId, address: u64, length: u64, flags: u32) -> Result<()> {
         self.spaces.sync(space, address, length, flags, |file| self.needs.files.sync(file))
+    }
+
+    fn lock(&self, who: Requester, address: u64, length: u64, on_fault: bool) -> Result<()> {
+        self.spaces.acting_for(who, |space| space.lock(address, length, on_fault))
+    }
+
+    fn unlock(&self, space: SpaceId, address: u64, length: u64) -> Result<()> {
+        self.spaces.with(space, |space| space.unlock(address, length))
+    }
+
+    fn lock_all(&self, who: Requester, flags: u32) -> Result<()> {
+        self.spaces.acting_for(who, |space| space.lock_all(flags))
+    }
+
+    fn seal(&self, space: SpaceId, address: u64, length: u64) -> Result<()> {
+        self.spaces.with(space, |space| space.seal(address, length))
+    }
+
+    fn bind(&self, space: SpaceId, address: u64, length: u64, policy: u32) -> Result<()> {
+        self.spaces.with(space, |space| space.bind(address, length, policy))
+    }
+
+    fn extent(&self, space: SpaceId, address: u64) -> Result<Extent> {
+        self.spaces.with(space, |space| space.extent(address))
     }
 
     fn set_stack_limit(&self, space: SpaceId, bytes: u64) -> Result<()> {
@@ -139,20 +194,19 @@ impl Memory for MemoryManager {
 
     fn usage(&self, id: SpaceId) -> Result<SpaceUsage> {
         self.count_faults();
-        self.spaces.with(id, |space| {
-            Ok(SpaceUsage {
-                virtual_pages: space.tree.within(0, USER_END).map(|mapping| mapping.length() / PAGE).sum(),
-                resident_pages: space.pages.census(0, USER_END).map(|all| all.private.pages + all.borrowed.pages)?,
-                faults: self.spaces.faults(id),
-            })
-        })
+        self.spaces.with(id, |space| Ok(SpaceUsage { faults: self.spaces.faults(id), ..space.usage()? }))
     }
 
-    fn describe(&self, space: SpaceId, mut into: LeaseMut<'_>) -> Result<usize> {
-        let path_of = |at, path: &mut [u8]| self.needs.files.path_of(Origin { at, ..Origin::default() }, path);
-        let text = self.spaces.describe(space, path_of)?;
-        into.write(0, &text[..text.len().min(into.len())])?;
-        Ok(text.len())
+    fn describe(&self, space: SpaceId, into: LeaseMut<'_>) -> Result<usize> {
+        self.list(space, Listing::Mappings, into)
+    }
+
+    fn describe_pages(&self, space: SpaceId, rollup: bool, into: LeaseMut<'_>) -> Result<usize> {
+        self.list(space, if rollup { Listing::Rollup } else { Listing::Pages }, into)
+    }
+
+    fn commitment(&self) -> Result<[u64; 2]> {
+        Ok([self.settings().committed.load(Relaxed), self.settings().commit_limit()])
     }
 }
 

@@ -1,7 +1,7 @@
 //! Builds the address space of a program: its segments, its interpreter's, the stack and the vDSO.
 
 use crate::elf::{Header, Plan, Segment};
-use crate::layout::{LOWEST_FIXED, PAGE, USER_END, page_down, page_up, stack_ahead, user_end};
+use crate::layout::{Bases, LOWEST_FIXED, PAGE, USER_END, page_down, page_up, user_end};
 use crate::map::file_mapping;
 use crate::mapping::{Flags, Mapping};
 use crate::pages::Pages;
@@ -9,7 +9,7 @@ use crate::space::Space;
 use crate::spaces::Spaces;
 use alloc::{borrow::Cow, vec::Vec};
 use core::ops::Range;
-use linux_raw_sys::general::{PROT_READ, PROT_WRITE};
+use linux_raw_sys::general::{PROT_EXEC, PROT_READ, PROT_WRITE};
 use tessera_api::errno::{EINVAL, ELIBBAD, ENODEV, ENOEXEC};
 use tessera_api::{Handle, Origin, Program, Stream, Transfer};
 use tessera_sdk::fallible::{TryGrow, try_to_vec};
@@ -52,6 +52,8 @@ struct Image {
     bias: u64,
     entry: u64,
     end: u64,
+    code: [u64; 2],
+    data: [u64; 2],
     headers: u64,
     header_count: u64,
     has_executable_stack: bool,
@@ -68,11 +70,13 @@ pub struct Loader<'a, P> {
 
 impl<P: Pages> Loader<'_, P> {
     /// `open` opens an interpreter by its path.
-    pub fn load(&self, stack_limit: u64, open: impl FnOnce(&[u8]) -> Result<Handle>) -> Result<Program> {
-        let (space, program) = self.spaces.create(stack_limit, |space| {
+    pub fn load(&self, bases: Bases, stack_limit: u64, open: impl FnOnce(&[u8]) -> Result<Handle>) -> Result<Program> {
+        let (space, program) = self.spaces.create(|space| {
+            space.lay_out(bases, stack_limit);
             space.tree.reserve(USUAL_MAPPINGS)?;
-            let image = self.map_image(space, self.origin.at, Some(space.bases.program))?;
-            space.heap = image.end..image.end;
+            let image = self.map_image(space, self.origin.at, Some(bases.program))?;
+            let heap = user_end(image.end, bases.heap_gap).unwrap_or(image.end);
+            (space.traits.heap, space.traits.code, space.traits.data) = (heap..heap, image.code, image.data);
             let (mut start, mut interpreter_base) = (image.entry, 0);
             if let Some(path) = &image.interpreter {
                 let file = open(path)?;
@@ -81,7 +85,7 @@ impl<P: Pages> Loader<'_, P> {
                 let interpreter = interpreter.map_err(|error| if error == ENOEXEC { ELIBBAD } else { error })?;
                 (start, interpreter_base) = (interpreter.entry, interpreter.bias);
             }
-            let stack_top = map_stack(space, stack_limit, image.has_executable_stack)?;
+            let stack_top = space.map_stack(image.has_executable_stack)?;
             let vdso = self.vdso.map_or(Ok(0), |vdso| vdso.map(space))?;
             let Image { entry, headers, header_count, .. } = image;
             Ok(Program { start, entry, headers, header_count, interpreter_base, stack_top, vdso, ..Program::default() })
@@ -91,7 +95,7 @@ impl<P: Pages> Loader<'_, P> {
 
     /// Maps a file's segments: where they were linked for, or if they can move, at `base` or else wherever is free.
     fn map_image(&self, space: &mut Space<P>, file: Handle, base: Option<u64>) -> Result<Image> {
-        let opened = self.spaces.store.backings.open_file(file, false);
+        let opened = self.spaces.store.open_file(file, false);
         let (held, pages) = opened.map_err(|error| if error == ENODEV { ENOEXEC } else { error })?;
         let Origin { process, credential, .. } = self.origin;
         let (transfer, mut first) = (Transfer { handle: file, flags: 0, process, credential }, [0; FIRST_READ]);
@@ -104,13 +108,23 @@ impl<P: Pages> Loader<'_, P> {
         let bias = if header.is_movable { choose_bias(space, &plan, base)? } else { 0 };
         let entry = Some(header.entry.wrapping_add(bias)).filter(|&entry| entry < USER_END).ok_or(ENOEXEC)?;
         let whole = file_mapping(&held, &pages, false);
+        let (mut code, mut data) = (None, [0; 2]);
         for segment in plan.segments() {
-            map_segment(space, &whole, &Segment { address: segment.address.wrapping_add(bias), ..segment })?;
+            let start = segment.address.wrapping_add(bias);
+            map_segment(space, &whole, &Segment { address: start, ..segment })?;
+            // As Linux has it, the data are the highest segment.
+            data = data.max([start, start + segment.file_bytes]);
+            if segment.protection & PROT_EXEC != 0 {
+                let [lowest, highest] = code.unwrap_or([start; 2]);
+                code = Some([lowest.min(start), highest.max(start + segment.file_bytes)]);
+            }
         }
         Ok(Image {
             bias,
             entry,
             end: plan.span.end.wrapping_add(bias),
+            code: code.unwrap_or_default(),
+            data,
             headers: plan.table_address.unwrap_or(0).wrapping_add(bias),
             header_count: header.header_count,
             has_executable_stack: plan.has_executable_stack,
@@ -163,16 +177,4 @@ fn map_segment<P: Pages>(space: &mut Space<P>, file: &Mapping, segment: &Segment
         space.replace(&Mapping::anonymous(start, end, flags))?;
     }
     Ok(())
-}
-
-/// Maps the stack, and returns its top.
-fn map_stack<P: Pages>(space: &mut Space<P>, limit: u64, is_executable: bool) -> Result<u64> {
-    let mut flags = Flags::READ | Flags::WRITE | Flags::GROWS_DOWN;
-    flags.set(Flags::EXECUTE, is_executable);
-    let stack = Mapping::anonymous(space.bases.stack - stack_ahead(limit), space.bases.stack, flags);
-    if space.tree.first_within(stack.start, stack.end).is_some() {
-        return Err(ENOEXEC);
-    }
-    space.tree.edit(1)?.insert(&stack);
-    Ok(stack.end)
 }

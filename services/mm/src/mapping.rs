@@ -4,8 +4,14 @@ use crate::backing::BackingId;
 use crate::layout::STACK_GUARD;
 use bitflags::bitflags;
 use linux_raw_sys::general::{PROT_EXEC, PROT_READ, PROT_WRITE};
+use linux_raw_sys::mempolicy::MPOL_MODE_FLAGS;
+use tessera_api::Placed;
 use tessera_sdk::paging::{AROUND_SHIFT, Access, PAGER_FLAGS_SHIFT, SHARED};
 use tessera_sdk::{MemoryObject, Shared};
+
+const POLICY_SHIFT: u32 = PAGER_FLAGS_SHIFT + 16;
+/// How far a policy's flags move to lie next to its mode.
+const POLICY_GAP: u32 = MPOL_MODE_FLAGS.trailing_zeros() - 3;
 
 bitflags! {
     /// The flags word of a range. The core reads those up to `AROUND`.
@@ -27,6 +33,16 @@ bitflags! {
         const DONT_FORK = 32 << PAGER_FLAGS_SHIFT;
         const WIPE_ON_FORK = 64 << PAGER_FLAGS_SHIFT;
         const VDSO = 128 << PAGER_FLAGS_SHIFT;
+        const LOCKED = 1 << (PAGER_FLAGS_SHIFT + 8);
+        const LOCK_ON_FAULT = 2 << (PAGER_FLAGS_SHIFT + 8);
+        const SEALED = 4 << (PAGER_FLAGS_SHIFT + 8);
+        const DONT_DUMP = 8 << (PAGER_FLAGS_SHIFT + 8);
+        const SEQUENTIAL = 16 << (PAGER_FLAGS_SHIFT + 8);
+        const RANDOM = 32 << (PAGER_FLAGS_SHIFT + 8);
+        /// Made with `MAP_DROPPABLE`.
+        const DROPPABLE = 64 << (PAGER_FLAGS_SHIFT + 8);
+        /// Three bits for the mode of a NUMA policy, then three for its flags.
+        const POLICY = 63 << POLICY_SHIFT;
     }
 }
 
@@ -35,6 +51,7 @@ const _: () =
 
 impl Flags {
     const ACCESS: Self = Self::READ.union(Self::WRITE).union(Self::EXECUTE);
+    pub const LOCKS: Self = Self::LOCKED.union(Self::LOCK_ON_FAULT);
 
     /// The same, with the access of `PROT_*` bits.
     pub fn with_protection(self, protection: u32) -> Self {
@@ -43,6 +60,26 @@ impl Flags {
             access |= Self::READ | Self::READ_IMPLIED;
         }
         (self - Self::ACCESS - Self::READ_IMPLIED) | access
+    }
+
+    /// The `PROT_*` bits that were asked for.
+    pub fn protection(self) -> u32 {
+        self.access().bits() & if self.contains(Self::READ_IMPLIED) { !PROT_READ } else { !0 }
+    }
+
+    /// The same, with these of [`Self::LOCKS`] if it is of a kind that can be locked.
+    pub fn with_locks(self, locks: Self) -> Self {
+        if self.intersects(Self::VDSO | Self::DROPPABLE) { self } else { (self - Self::LOCKS) | locks }
+    }
+
+    pub fn with_policy(self, policy: u32) -> Self {
+        let packed = policy & 7 | (policy & MPOL_MODE_FLAGS) >> POLICY_GAP;
+        (self - Self::POLICY) | Self::from_bits_retain(packed << POLICY_SHIFT)
+    }
+
+    pub fn policy(self) -> u32 {
+        let packed = (self & Self::POLICY).bits() >> POLICY_SHIFT;
+        packed & 7 | packed << POLICY_GAP & MPOL_MODE_FLAGS
     }
 
     pub fn access(self) -> Access {
@@ -54,9 +91,14 @@ impl Flags {
         self.contains(Self::WRITE | Self::NEVER_WRITE) || self.contains(Self::EXECUTE | Self::NEVER_EXECUTE)
     }
 
+    /// Whether it counts against `RLIMIT_DATA`.
+    pub fn is_data(self) -> bool {
+        self & (Self::WRITE | Self::SHARED | Self::GROWS_DOWN) == Self::WRITE
+    }
+
     /// Whether each page is a promise of a private frame.
     pub fn commits_memory(self) -> bool {
-        self & (Self::WRITE | Self::SHARED | Self::NO_RESERVE) == Self::WRITE
+        self.is_data() && !self.contains(Self::NO_RESERVE)
     }
 }
 
@@ -112,6 +154,11 @@ impl Mapping {
             && self.flags == next.flags
             && self.object == next.object
             && self.offset_at(self.end) == next.offset
+    }
+
+    /// The outcome of a call that has mapped this, and returns `address`.
+    pub fn placed(&self, address: u64) -> Placed {
+        Placed { address, locked: if self.flags.contains(Flags::LOCKED) { [self.start, self.end] } else { [0; 2] } }
     }
 
     /// How high a neighbour below may be placed.

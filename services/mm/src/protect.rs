@@ -4,8 +4,9 @@ use crate::layout::{is_aligned, page_up};
 use crate::mapping::{Flags, Mapping};
 use crate::pages::Pages;
 use crate::space::Space;
+use crate::tree::Totals;
 use linux_raw_sys::general::{PROT_EXEC, PROT_GROWSDOWN, PROT_GROWSUP, PROT_READ, PROT_SEM, PROT_WRITE};
-use tessera_api::errno::{EACCES, EINVAL, ENOMEM};
+use tessera_api::errno::{EACCES, EINVAL, ENOMEM, EPERM};
 use tessera_sdk::Result;
 use tessera_sdk::paging::Access;
 
@@ -55,9 +56,10 @@ impl<P: Pages> Space<P> {
         if flags.is_forbidden() {
             return Err(EACCES);
         }
-        if !part.flags.commits_memory() {
-            self.check_commit(flags, part.length())?;
+        if flags.contains(Flags::SEALED) {
+            return Err(EPERM);
         }
+        self.admit_over(flags, part.length(), Totals::of([part].into_iter()))?;
         Ok(part)
     }
 }

@@ -6,7 +6,7 @@ use crate::space::Space;
 use crate::store::{MAX_SPACES, Store};
 use crate::tree::Tree;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use tessera_api::{SpaceId, errno::ESRCH};
+use tessera_api::{Requester, SpaceId, errno::ESRCH};
 use tessera_sdk::fallible::{Arc, try_arc};
 use tessera_sdk::sync::{Mutex, MutexGuard};
 use tessera_sdk::{Error, Result};
@@ -44,16 +44,13 @@ impl<P: Pages> Spaces<P> {
 
     /// Makes a space, which no one else can reach until `fill` has succeeded.
     #[inline]
-    pub fn create<T>(
-        &self,
-        stack_limit: u64,
-        fill: impl FnOnce(&mut Space<P>) -> Result<T>,
-    ) -> Result<(tessera_api::Space, T)> {
+    pub fn create<T>(&self, fill: impl FnOnce(&mut Space<P>) -> Result<T>) -> Result<(tessera_api::Space, T)> {
         let (number, slot) = self.slots.take()?;
         let build = || {
             let tree = Tree::new(&self.store, number)?;
-            let mut space = Space::new(P::new(number)?, tree, stack_limit);
+            let mut space = Space::new(P::new(number)?, tree);
             let outcome = fill(&mut space)?;
+            space.note_peak();
             self.store.recycle(space.tree.take_retired());
             let (tables, mut tenancy) = (space.pages.shared(), slot.tenancy.lock());
             let id = SpaceId(tenancy.id.0.wrapping_add(1 << 32) | u64::from(number));
@@ -64,7 +61,7 @@ impl<P: Pages> Spaces<P> {
     }
 
     pub fn fork(&self, parent: SpaceId) -> Result<tessera_api::Space> {
-        self.create(0, |child| self.with(parent, |parent| parent.fork_into(child))).map(|(child, ())| child)
+        self.create(|child| self.with(parent, |parent| parent.fork_into(child))).map(|(child, ())| child)
     }
 
     /// Frees a space, and returns its count of faults, which `count_faults` first brings up to date.
@@ -91,6 +88,18 @@ impl<P: Pages> Spaces<P> {
         drop(tenancy);
         self.store.recycle(retired);
         outcome
+    }
+
+    /// The same, within a caller's limits.
+    #[inline]
+    pub fn acting_for<T>(&self, who: Requester, work: impl FnOnce(&mut Space<P>) -> Result<T>) -> Result<T> {
+        self.with(who.space, |space| {
+            space.traits.limits = who.limits;
+            if who.limits.address_space != u64::MAX {
+                space.settle_stack()?;
+            }
+            work(space).inspect(|_| space.note_peak())
+        })
     }
 
     /// Answers a fault under the lock of the space that the core names.

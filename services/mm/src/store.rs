@@ -2,6 +2,7 @@
 
 use crate::backing::Backings;
 use crate::nodes::Nodes;
+use crate::settings::Settings;
 use tessera_api::FileMapping;
 use tessera_sdk::paging::{NO_RANGE, Range, VSpace};
 use tessera_sdk::sync::Mutex;
@@ -46,20 +47,19 @@ pub struct Store {
     pub spaces: Table<VSpace>,
     pub ranges: Table<Range>,
     pub backings: Backings,
-    /// The size of RAM, and so the most that one request may commit.
-    pub memory_bytes: u64,
+    pub settings: Settings,
     pool: Mutex<Pool>,
 }
 
 impl Store {
-    pub fn new(files: &'static dyn FileMapping, memory_bytes: u64) -> Result<Self> {
+    pub fn new(files: &'static dyn FileMapping, settings: Settings) -> Result<Self> {
         let ranges = Table::new(MAX_RANGES)?;
         ranges.reach(NO_RANGE)?;
         Ok(Self {
             spaces: Table::new(MAX_SPACES)?,
             ranges,
             backings: Backings::new(MAX_RANGES, files)?,
-            memory_bytes,
+            settings,
             pool: Mutex::new(Pool { free: List::default(), fresh: NO_RANGE + 1 }),
         })
     }
@@ -109,7 +109,7 @@ impl Store {
         let mut last = nodes.at(list.first);
         loop {
             if held_mappings && let Some(backing) = last.backing() {
-                self.backings.release(backing);
+                self.release(backing);
             }
             match last.link() {
                 NO_RANGE => break,

@@ -12,8 +12,32 @@ use tessera_sdk::Result;
 use tessera_sdk::fallible::Arc;
 use tessera_sdk::paging::{NO_RANGE, VSpace};
 
-/// The most mappings in one space.
-pub const MAX_MAPPINGS: u32 = 65530;
+/// The bytes that are mapped.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub all: u64,
+    pub data: u64,
+    pub committed: u64,
+    pub locked: u64,
+}
+
+impl Totals {
+    /// `bytes` may be negative.
+    #[inline]
+    fn add(&mut self, flags: Flags, bytes: u64) {
+        let add = |total: &mut u64, counts: bool| *total = total.wrapping_add(if counts { bytes } else { 0 });
+        add(&mut self.all, true);
+        add(&mut self.data, flags.is_data());
+        add(&mut self.committed, flags.commits_memory());
+        add(&mut self.locked, flags.contains(Flags::LOCKED));
+    }
+
+    pub fn of(mappings: impl Iterator<Item = Mapping>) -> Self {
+        let mut totals = Self::default();
+        mappings.for_each(|mapping| totals.add(mapping.flags, mapping.length()));
+        totals
+    }
+}
 
 /// The only copy of a space's mappings. Dropping it may call `fs`.
 pub struct Tree {
@@ -21,6 +45,9 @@ pub struct Tree {
     slot: u32,
     root: u32,
     count: u32,
+    totals: Totals,
+    /// What the count of all promised memory has for this tree.
+    charged: u64,
     /// Nodes set aside so that an edit cannot fail halfway.
     spare: List,
     /// Nodes that left the tree and still hold their backings, since their pages may still be mapped.
@@ -36,6 +63,8 @@ impl Tree {
             slot,
             root: NO_RANGE,
             count: 0,
+            totals: Totals::default(),
+            charged: 0,
             spare: List::default(),
             retired: List::default(),
         })
@@ -43,6 +72,10 @@ impl Tree {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.totals
     }
 
     fn published(&self) -> &VSpace {
@@ -73,6 +106,18 @@ impl Tree {
         iter::from_fn(move || self.first_within(start, end).inspect(|mapping| start = mapping.end))
     }
 
+    /// The same, cut to the bounds.
+    pub fn parts(&self, start: u64, end: u64) -> impl Iterator<Item = Mapping> {
+        self.within(start, end).map(move |mapping| mapping.clipped(start, end))
+    }
+
+    /// The first address from `start` that is not mapped, or `end`.
+    pub fn mapped_until(&self, start: u64, end: u64) -> u64 {
+        self.parts(start, end)
+            .try_fold(start, |at, part| if part.start == at { Ok(part.end) } else { Err(at) })
+            .unwrap_or_else(|at| at)
+    }
+
     /// The start of the highest `length` free bytes between the bounds.
     pub fn highest_gap(&self, low: u64, high: u64, length: u64) -> Option<u64> {
         self.store.nodes().highest_gap(self.root, low, high, length)
@@ -81,7 +126,7 @@ impl Tree {
     /// Makes sure that edits can add this many nodes.
     #[inline]
     pub fn reserve(&mut self, more: u32) -> Result<()> {
-        if self.count + more > MAX_MAPPINGS {
+        if more > 0 && u64::from(self.count + more) > self.store.settings.max_mappings.load(Relaxed) {
             return Err(ENOMEM);
         }
         match more.saturating_sub(self.spare.len()) {
@@ -107,13 +152,13 @@ impl Tree {
         let mut seen = Flags::empty();
         if original.root != NO_RANGE {
             let edit = self.edit(original.count)?;
-            let Tree { store, root, count, spare, .. } = &mut *edit.0;
+            let Tree { store, root, count, totals, spare, .. } = &mut *edit.0;
             let nodes = store.nodes();
             *root = nodes.copy(original.root, &mut |mapping| {
                 seen |= mapping.flags;
                 fill_spare(store, nodes, spare, mapping)
             });
-            *count = original.count;
+            (*count, *totals) = (original.count, original.totals);
         }
         Ok(seen)
     }
@@ -123,6 +168,7 @@ impl Tree {
     pub fn verify(&self) -> u32 {
         assert!(self.published().version.load(Relaxed).is_multiple_of(2));
         assert_eq!(self.store.nodes().verify(self.published().root.load(Relaxed), &mut 0), self.count);
+        assert_eq!(self.totals, Totals::of(self.within(0, u64::MAX)));
         self.count
     }
 }
@@ -137,6 +183,7 @@ fn fill_spare(store: &Store, nodes: Nodes<'_>, spare: &mut List, mapping: &Mappi
 
 impl Drop for Tree {
     fn drop(&mut self) {
+        self.totals = Totals::default();
         let root = mem::replace(&mut Edit::begin(self).0.root, NO_RANGE);
         let (mut retired, nodes) = (self.take_retired(), self.store.nodes());
         nodes.dismantle(root, &mut |index| retired.push(nodes, index));
@@ -163,6 +210,7 @@ impl<'a> Edit<'a> {
         let nodes = store.nodes();
         *root = nodes.insert(*root, fill_spare(store, nodes, spare, mapping));
         *count += 1;
+        self.0.totals.add(mapping.flags, mapping.length());
     }
 
     pub fn remove(&mut self, mapping: &Mapping) {
@@ -171,16 +219,20 @@ impl<'a> Edit<'a> {
         retired.push(store.nodes(), removed);
         *root = rest;
         *count -= 1;
+        self.0.totals.add(mapping.flags, mapping.length().wrapping_neg());
     }
 
     /// Gives a mapping other flags.
     pub fn set_flags(&mut self, mapping: &Mapping, flags: Flags) {
         self.store.nodes().update(self.root, mapping.start, &Mapping { flags, ..*mapping });
+        self.0.totals.add(mapping.flags, mapping.length().wrapping_neg());
+        self.0.totals.add(flags, mapping.length());
     }
 
     /// Gives a mapping other bounds, which overlap no other.
     pub fn set_bounds(&mut self, mapping: &Mapping, start: u64, end: u64) {
         self.store.nodes().update(self.root, mapping.start, &mapping.between(start, end));
+        self.0.totals.add(mapping.flags, (end - start).wrapping_sub(mapping.length()));
     }
 }
 
@@ -198,5 +250,10 @@ impl Drop for Edit<'_> {
         let published = self.published();
         published.root.store(self.root, Relaxed);
         published.version.store(published.version.load(Relaxed).wrapping_add(1), Release);
+        let more = self.totals.committed.wrapping_sub(self.charged);
+        if more != 0 {
+            self.store.settings.committed.fetch_add(more, Relaxed);
+            self.0.charged = self.totals.committed;
+        }
     }
 }

@@ -2,9 +2,9 @@
 
 use super::*;
 use crate::layout::STACK_GUARD;
-use crate::tree::MAX_MAPPINGS;
+use crate::settings::MAX_MAPPINGS;
 use linux_raw_sys::general::*;
-use tessera_api::errno::{EACCES, EEXIST, EINVAL, ENOMEM, EOPNOTSUPP, EOVERFLOW, EPERM, ESRCH};
+use tessera_api::errno::{EACCES, EAGAIN, EEXIST, EINVAL, ENOMEM, EOPNOTSUPP, EOVERFLOW, EPERM, ESRCH};
 
 const AT: u64 = 0x1000_0000;
 const FIXED: u32 = ANONYMOUS | MAP_FIXED;
@@ -32,7 +32,7 @@ fn a_bad_mapping_gets_linuxs_error_and_holds_nothing() {
         (0, PAGE, 0, PROT_EXEC, MAP_PRIVATE, READ_ONLY_FILE, EPERM),
     ] {
         let request = MapRequest { address, length, offset, protection, flags };
-        assert_eq!(system.spaces.map(system.id, request, file), Err(error), "{request:x?}");
+        assert_eq!(system.request(request, file), Err(error), "{request:x?}");
     }
     assert_eq!(system.mappings().len(), 1);
     system.finish();
@@ -54,7 +54,7 @@ fn a_shared_mapping_of_a_read_only_file_never_becomes_writable() {
     let system = System::new();
     for (flags, expected) in [(MAP_SHARED, Err(EACCES)), (MAP_PRIVATE, Ok(()))] {
         let request = MapRequest { length: PAGE, protection: PROT_READ, flags, ..MapRequest::default() };
-        let start = system.spaces.map(system.id, request, READ_ONLY_FILE).unwrap();
+        let start = system.request(request, READ_ONLY_FILE).unwrap();
         assert_eq!(system.space(|space| space.protect(start, PAGE, READ_WRITE)), expected);
     }
 }
@@ -64,7 +64,7 @@ fn the_zero_device_maps_as_fresh_memory() {
     let system = System::new();
     for flags in [MAP_PRIVATE, MAP_SHARED] {
         let request = MapRequest { length: PAGE, protection: READ_WRITE, flags, ..MapRequest::default() };
-        system.spaces.map(system.id, request, ZERO_DEVICE).unwrap();
+        system.request(request, ZERO_DEVICE).unwrap();
     }
     assert_eq!(system.mappings().iter().map(Mapping::is_anonymous).collect::<Vec<_>>(), [false, true]);
     assert_eq!(system.files.pins.load(Relaxed), 0);
@@ -130,9 +130,9 @@ fn the_number_of_a_destroyed_space_never_names_the_next_in_its_slot() {
 #[test]
 fn the_break_moves_only_where_there_is_room() {
     let system = System::new();
-    system.space(|space| space.heap = AT..AT);
+    system.space(|space| space.traits.heap = AT..AT);
     system.map(AT + 4 * PAGE, PAGE, PROT_READ, FIXED).unwrap();
-    let set = |address| system.space(|space| space.set_break(address));
+    let set = |address| system.space(|space| space.set_break(address).address);
     assert_eq!([0, AT + 1, AT + 3 * PAGE, AT + 3 * PAGE + 1].map(set), [AT, AT + 1, AT + 3 * PAGE, AT + 3 * PAGE]);
     assert_eq!([u64::MAX, AT + PAGE + 7].map(set), [AT + 3 * PAGE, AT + PAGE + 7]);
     assert_eq!((system.mappings()[0].start, system.mappings()[0].end), (AT, AT + 2 * PAGE));
@@ -159,9 +159,10 @@ fn advice_and_syncing_depend_on_what_is_mapped() {
     let system = System::new();
     system.map(AT, PAGE, READ_WRITE, MAP_SHARED | MAP_FIXED).unwrap();
     system.map(AT + 2 * PAGE, PAGE, READ_WRITE, MAP_PRIVATE | MAP_FIXED).unwrap();
-    let advise = |advice| system.space(|space| space.advise(AT, PAGE, advice));
+    let advise = |advice| system.spaces.advise(system.id, AT, PAGE, advice);
     let outcomes = [MADV_WILLNEED, MADV_FREE, MADV_WIPEONFORK, MADV_REMOVE, 77].map(advise);
-    assert_eq!(outcomes, [Ok(()), Err(EINVAL), Err(EINVAL), Err(EOPNOTSUPP), Err(EINVAL)]);
+    assert_eq!(outcomes, [Ok(()), Err(EINVAL), Err(EINVAL), Ok(()), Err(EINVAL)]);
+    assert_eq!(*system.files.holes.lock().unwrap(), [(0, PAGE)]);
 
     let synced = RefCell::new(Vec::new());
     let sync_file = |file| {
@@ -171,4 +172,36 @@ fn advice_and_syncing_depend_on_what_is_mapped() {
     let sync = |length, flags| system.spaces.sync(system.id, AT, length, flags, sync_file);
     assert_eq!([sync(1, MS_ASYNC), sync(1, MS_SYNC | MS_ASYNC)], [Ok(()), Err(EINVAL)]);
     assert_eq!((sync(3 * PAGE, MS_SYNC), synced.take()), (Err(ENOMEM), [FILE].into()));
+}
+
+#[test]
+fn limits_count_what_is_added_and_not_what_is_replaced() {
+    let mut system = System::new();
+    system.limits = MemoryLimits { address_space: 8 * PAGE, data: 4 * PAGE, locked: 2 * PAGE, may_map_low: 0 };
+    let map =
+        |page, pages, protection, flags| system.map(AT + page * PAGE, pages * PAGE, protection, FIXED | flags).err();
+    assert_eq!(
+        [map(0, 5, READ_WRITE, 0), map(0, 4, READ_WRITE, 0), map(0, 4, READ_WRITE, 0)],
+        [Some(ENOMEM), None, None]
+    );
+    assert_eq!([map(4, 3, PROT_READ, MAP_LOCKED), map(4, 2, PROT_READ, MAP_LOCKED)], [Some(EAGAIN), None]);
+    assert_eq!([map(6, 3, PROT_NONE, 0), map(5, 3, PROT_NONE, 0)], [Some(ENOMEM), None]);
+    assert_eq!(system.space(|space| space.protect(AT + 4 * PAGE, PAGE, READ_WRITE)), Err(ENOMEM));
+    let lock = |page, pages| system.space(|space| space.lock(AT + page * PAGE, pages * PAGE, false));
+    assert_eq!([lock(0, 2), lock(3, 2)], [Err(ENOMEM), Ok(())]);
+    system.switch_to(system.spaces.fork(system.id).unwrap().id);
+    assert_eq!((system.mappings().len(), system.space(|space| space.tree.totals().locked)), (3, 0));
+    system.finish();
+}
+
+#[test]
+fn without_overcommit_every_promise_counts() {
+    let system = System::new();
+    system.spaces.store.settings.overcommit.store(OVERCOMMIT_NEVER.into(), Relaxed);
+    system.map(AT, MEMORY / 4, READ_WRITE, FIXED | MAP_NORESERVE).unwrap();
+    assert_eq!(system.map(0, MEMORY / 4, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS), Err(ENOMEM));
+    assert_eq!(system.spaces.fork(system.id), Err(ENOMEM));
+    system.space(|space| space.unmap(AT, MEMORY / 8)).unwrap();
+    system.map(0, MEMORY / 4, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS).unwrap();
+    system.finish();
 }

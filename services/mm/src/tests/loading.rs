@@ -42,7 +42,8 @@ impl System {
         };
         self.files.contents.lock().unwrap().insert(FILE.0, program.to_vec());
         let (origin, vdso) = (Origin { at: FILE, ..Origin::default() }, Vdso::new(Shared::from_handle(77), 9000).ok());
-        let program = Loader { spaces: &self.spaces, stream: self.files, origin, vdso }.load(STACK_LIMIT, open)?;
+        let program =
+            Loader { spaces: &self.spaces, stream: self.files, origin, vdso }.load(fixed_bases(), STACK_LIMIT, open)?;
         self.switch_to(program.space.id);
         Ok(program)
     }
@@ -55,7 +56,7 @@ fn a_static_program_gets_its_segments_a_heap_a_stack_and_the_vdso() {
     assert_eq!([program.start, program.entry, program.headers], [0x40_1234, 0x40_1234, 0x40_0040]);
     assert_eq!([program.header_count, program.interpreter_base, program.stack_top], [2, 0, USER_END]);
     assert_eq!(system.space(|space| space.pages.written.take()), [(0x40_3800, [0; 0x800].into())]);
-    assert_eq!(system.space(|space| (space.pages.calls.get(), space.set_break(0))), (1, 0x40_7000));
+    assert_eq!(system.space(|space| (space.pages.calls.get(), space.set_break(0).address)), (1, 0x40_7000));
     system.space(|space| space.set_break(0x40_8000));
     system.map(0x50_0000, PAGE, PROT_WRITE, ANONYMOUS).unwrap();
     let expected = [
@@ -65,7 +66,7 @@ fn a_static_program_gets_its_segments_a_heap_a_stack_and_the_vdso() {
         r"00500000-00501000 -w-p 00000000 00:00 0 ",
         r"7ffff7ffc000-7ffff7ffd000 r--p 00000000 00:00 0                          [vvar]",
         r"7ffff7ffd000-7ffff7fff000 r-xp 00000000 00:00 0                          [vdso]",
-        r"7fffff7ff000-7ffffffff000 rw-p 00000000 00:00 0                          [stack]",
+        r"7ffffffde000-7ffffffff000 rw-p 00000000 00:00 0                          [stack]",
     ];
     assert_eq!(system.maps_text().lines().collect::<Vec<_>>(), expected);
     assert_eq!(program.vdso, 0x7fff_f7ff_d000);
@@ -149,4 +150,20 @@ fn random_damage_to_headers_leaks_nothing() {
         }
     }
     system.finish();
+}
+
+#[test]
+fn a_random_layout_keeps_the_stack_and_the_mappings_under_one_table() {
+    let (mut random, mut varied) = (Random(5), [0; 5]);
+    let places = |bases: Bases| [bases.program, bases.mappings, bases.stack, bases.stack_gap, bases.heap_gap];
+    for _ in 0..1000 {
+        let bits = (0..4).fold(0, |bits, _| bits << 32 | u128::from(random.below(1 << 32)));
+        let bases = Bases::choose(STACK_LIMIT, bits, true);
+        assert_eq!((bases.mappings - 64 * MIB) >> 30, (bases.stack - 1) >> 30);
+        assert!(bases.mappings + 128 * MIB <= bases.stack && bases.stack <= USER_END);
+        for (index, place) in places(bases).into_iter().enumerate() {
+            varied[index] |= place ^ places(fixed_bases())[index];
+        }
+    }
+    assert!(varied.iter().zip([28, 27, 26, 7, 13]).all(|(bits, least)| bits.count_ones() >= least), "{varied:x?}");
 }

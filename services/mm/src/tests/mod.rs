@@ -7,9 +7,11 @@ mod calls;
 mod loading;
 mod model;
 
-use crate::layout::{PAGE, USER_END, page_down};
+use crate::describe::Listing;
+use crate::layout::{Bases, PAGE, USER_END, page_down};
 use crate::mapping::Mapping;
 use crate::pages::Pages;
+use crate::settings::Settings;
 use crate::space::Space;
 use crate::spaces::Spaces;
 use crate::store::Store;
@@ -20,7 +22,7 @@ use std::prelude::rust_2024::*;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use tessera_api::errno::{EBADF, ENOTTY};
-use tessera_api::{FileMapping, FilePages, Handle, MapRequest, SpaceId, Stream, Transfer};
+use tessera_api::{FileMapping, FilePages, Handle, MapRequest, MemoryLimits, Requester, SpaceId, Stream, Transfer};
 use tessera_sdk::paging::{Access, AddressSpace, Census, Tally};
 use tessera_sdk::{Error, Lease, LeaseMut, Result, Shared, Token};
 
@@ -113,6 +115,7 @@ struct FakeFiles {
     contents: Mutex<BTreeMap<u32, Vec<u8>>>,
     pins: AtomicI64,
     closed: Mutex<Vec<Handle>>,
+    holes: Mutex<Vec<(u64, u64)>>,
 }
 
 impl FileMapping for FakeFiles {
@@ -131,7 +134,16 @@ impl FileMapping for FakeFiles {
         })
     }
 
-    fn release(&self, _: Handle) -> Result<()> {
+    fn punch(&self, _: Handle, offset: u64, length: u64) -> Result<()> {
+        self.holes.lock().unwrap().push((offset, length));
+        Ok(())
+    }
+
+    fn release(&self, pin: Handle) -> Result<()> {
+        self.release_pages(pin, false)
+    }
+
+    fn release_pages(&self, _: Handle, _: bool) -> Result<()> {
         assert!(self.pins.fetch_sub(1, Relaxed) > 0);
         Ok(())
     }
@@ -168,14 +180,25 @@ struct System {
     spaces: Spaces<FakePages>,
     files: &'static FakeFiles,
     id: SpaceId,
+    limits: MemoryLimits,
+}
+
+fn fixed_bases() -> Bases {
+    Bases::choose(STACK_LIMIT, 0, false)
 }
 
 impl System {
     fn new() -> Self {
         let files: &FakeFiles = Box::leak(Box::default());
-        let spaces = Spaces::new(Store::new(files, MEMORY).unwrap()).unwrap();
-        let id = spaces.create(STACK_LIMIT, |_| Ok(())).unwrap().0.id;
-        Self { spaces, files, id }
+        let spaces = Spaces::new(Store::new(files, Settings::new(MEMORY, false)).unwrap()).unwrap();
+        let id = spaces.create(|_| Ok(())).unwrap().0.id;
+        let system = Self { spaces, files, id, limits: MemoryLimits::NONE };
+        system.space(|space| space.lay_out(fixed_bases(), STACK_LIMIT));
+        system
+    }
+
+    fn request(&self, request: MapRequest, file: Handle) -> Result<u64> {
+        self.spaces.map(Requester { space: self.id, limits: self.limits }, request, file).map(|placed| placed.address)
     }
 
     fn space<T>(&self, work: impl FnOnce(&mut Space<FakePages>) -> T) -> T {
@@ -183,7 +206,7 @@ impl System {
     }
 
     fn map(&self, address: u64, length: u64, protection: u32, flags: u32) -> Result<u64> {
-        self.spaces.map(self.id, MapRequest { address, length, offset: 0, protection, flags }, FILE)
+        self.request(MapRequest { address, length, offset: 0, protection, flags }, FILE)
     }
 
     fn mappings(&self) -> Vec<Mapping> {
@@ -200,7 +223,7 @@ impl System {
             into[..path.len()].copy_from_slice(path.as_bytes());
             Ok(path.len())
         };
-        String::from_utf8(self.spaces.describe(self.id, path_of).unwrap()).unwrap()
+        String::from_utf8(self.spaces.describe(self.id, Listing::Mappings, path_of).unwrap()).unwrap()
     }
 
     /// Makes the child the space under test, and destroys the one that was.
@@ -212,6 +235,7 @@ impl System {
     fn finish(self) {
         self.spaces.destroy(self.id, || ()).unwrap();
         assert_eq!((self.files.pins.load(Relaxed), self.spaces.store.nodes_in_use()), (0, 0));
+        assert_eq!(self.spaces.store.settings.committed.load(Relaxed), 0);
     }
 }
 

@@ -1,7 +1,6 @@
 //! Random calls, compared with a model that keeps a record for each page.
 
 use super::*;
-use crate::layout::Bases;
 use crate::mapping::Flags;
 use linux_raw_sys::general::{
     MADV_DOFORK, MADV_DONTFORK, MADV_DONTNEED, MAP_FIXED, MAP_SHARED, MREMAP_FIXED, MREMAP_MAYMOVE, PROT_NONE,
@@ -61,7 +60,7 @@ impl Model {
             if fixed != 0 || (address != 0 && self.is_free(hint, length)) { hint } else { self.highest_free(length) };
         let offset = start + self.random.below(2) * PAGE;
         let request = MapRequest { address, length: length - 5, offset, protection, flags: kind | fixed };
-        assert_eq!(self.system.spaces.map(self.system.id, request, FILE), Ok(start));
+        assert_eq!(self.system.request(request, FILE), Ok(start));
         self.forget(start, length);
         let file = (kind != ANONYMOUS).then_some(offset - start);
         let page = Page { protection, file, is_shared: kind == MAP_SHARED, dont_fork: false };
@@ -103,7 +102,10 @@ impl Model {
         let ((start, length), (to, new_length)) = (self.range(), self.range());
         let flags = self.random.pick(&[0, MREMAP_MAYMOVE, MREMAP_MAYMOVE | MREMAP_FIXED]);
         let expected = self.model_remap(start, length, new_length, flags, to);
-        assert_eq!(self.system.space(|space| space.remap(start, length, new_length, flags, to)), expected);
+        assert_eq!(
+            self.system.space(|space| space.remap(start, length, new_length, flags, to)).map(|placed| placed.address),
+            expected
+        );
     }
 
     fn model_remap(&mut self, start: u64, length: u64, new_length: u64, flags: u32, to: u64) -> Result<u64> {
@@ -178,7 +180,7 @@ impl Model {
 #[test]
 fn random_calls_agree_with_a_model_of_each_page() {
     for seed in 1..=4 {
-        let (system, base) = (System::new(), Bases::choose(STACK_LIMIT).mappings);
+        let (system, base) = (System::new(), fixed_bases().mappings);
         let mut model =
             Model { system, random: Random(seed * 0x9e37_79b9), base, pages: [].into(), contents: [].into() };
         for _ in 0..3000 {
@@ -199,7 +201,7 @@ fn random_calls_agree_with_a_model_of_each_page() {
 
 #[test]
 fn extreme_arguments_leave_the_space_consistent() {
-    let base = Bases::choose(STACK_LIMIT).mappings;
+    let base = fixed_bases().mappings;
     let numbers = [0, 1, PAGE, 3 * PAGE, 1 << 46, base - PAGE, USER_END - PAGE, USER_END, 1 << 63, !0xfff, u64::MAX];
     let (system, mut random) = (System::new(), Random(7));
     for _ in 0..30_000 {
@@ -207,14 +209,18 @@ fn extreme_arguments_leave_the_space_consistent() {
         let small = random.below(8) as u32;
         let flags = random.pick(&[ANONYMOUS, MAP_PRIVATE, MAP_SHARED]) | 1 << random.below(22);
         let request = MapRequest { address: first, length: second, offset: third, protection: small, flags };
-        let _ = match random.below(8) {
-            0 => system.spaces.map(system.id, request, FILE).map(drop),
+        let _ = match random.below(12) {
+            0 => system.request(request, FILE).map(drop),
             1 => system.space(|space| space.unmap(first, second)),
             2 => system.space(|space| space.protect(first, second, small | flags << 24 & 3 << 24)),
             3 => system.space(|space| space.remap(first, second, third, small, fourth)).map(drop),
             4 => system.space(|space| space.advise(first, second, random.below(26) as u32)),
             5 => system.spaces.sync(system.id, first, second, small, |_| Ok(())),
             6 => system.space(|space| space.grow_stack(first)),
+            7 => system.space(|space| space.lock(first, second, small == 0)),
+            8 => system.space(|space| space.unlock(first, second)),
+            9 => system.space(|space| space.bind(first, second, small)),
+            10 => system.space(|space| space.remap_pages(first, second, third)).map(drop),
             _ => system.space(|space| space.set_stack_limit(first)),
         };
         assert!(system.mappings().iter().all(|mapping| mapping.start >= PAGE && mapping.end <= USER_END));
