@@ -1,0 +1,142 @@
+//! The calls on POSIX message queues, and what a queue is as a stream.
+
+use super::Queue;
+use crate::IpcService;
+use crate::mailbox::{Choice, Message, Receiver};
+use linux_raw_sys::general::SI_MESGQ;
+use tessera_api::errno::{EBADF, EBUSY, EINVAL, EMSGSIZE, ENOTTY};
+use tessera_api::readiness::{EVENTS, INPUT, OUTPUT, READABLE, WRITABLE};
+use tessera_api::{
+    CURRENT_POSITION, CredentialId, Handle, IpcCaller, MessageQueues, Notification, OpenedQueue, Pid, QueueAttributes,
+    QueueRequest, Received, SignalInfo, Stream, Transfer, copy_out,
+};
+use tessera_sdk::fallible::Text;
+use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token};
+
+impl IpcService {
+    fn publish(&self, slot: u32, Queue { mailbox, .. }: &Queue, news: u32) {
+        let readable = if mailbox.count() > 0 { READABLE } else { 0 };
+        let writable = if mailbox.count() < mailbox.most_messages { WRITABLE } else { 0 };
+        self.readiness.change(slot, EVENTS, readable | writable, news);
+    }
+}
+
+impl MessageQueues for IpcService {
+    fn open_queue(&self, credential: CredentialId, name: &[u8], request: QueueRequest) -> Result<OpenedQueue> {
+        let person = self.people.find(credential)?;
+        let mut queues = self.queues.lock();
+        self.readiness.reserve(queues.queues.next_index())?;
+        let handle = queues.open(&person, name, &request)?;
+        let (slot, queue) = queues.get(handle)?;
+        // The slot shows what an earlier queue left, until someone has this one open.
+        if queue.references == 2 {
+            self.publish(slot, queue, INPUT | OUTPUT);
+        }
+        Ok(OpenedQueue { handle, readiness: slot, mode: queue.mode, creator: queue.creator.id })
+    }
+
+    fn unlink_queue(&self, credential: CredentialId, name: &[u8]) -> Result<()> {
+        let person = self.people.find(credential)?;
+        self.queues.lock().unlink(&person, name)
+    }
+
+    fn post(&self, who: IpcCaller, handle: Handle, priority: u32, may_wait: bool, text: Lease<'_>) -> Result<()> {
+        let person = self.people.find(who.credential)?;
+        let mut queues = self.queues.lock();
+        let (slot, queue) = queues.get(handle)?;
+        if text.len() as u64 > queue.message_size {
+            return Err(EMSGSIZE);
+        }
+        let was_empty = queue.mailbox.count() == 0;
+        queue.mailbox.send(&self.parking, who, Message::new(priority.into(), text)?, may_wait)?;
+        if queue.mailbox.count() == 0 {
+            return Ok(());
+        }
+        self.publish(slot, queue, INPUT);
+        if let Some((Notification { process, signal, value, .. }, _)) = queue.notification.take_if(|_| was_empty) {
+            let user = person.credentials.user.real;
+            let info = SignalInfo { signal: signal.into(), code: SI_MESGQ, process: who.process, user, value };
+            // The message is sent, whether or not anyone is left to hear of it.
+            let _ = self.tasks.signal(process, info);
+        }
+        Ok(())
+    }
+
+    fn fetch(&self, who: IpcCaller, handle: Handle, may_wait: bool, into: LeaseMut<'_>) -> Result<Received> {
+        let mut queues = self.queues.lock();
+        let (slot, queue) = queues.get(handle)?;
+        if (into.len() as u64) < queue.message_size {
+            return Err(EMSGSIZE);
+        }
+        let receiver = Receiver { who, choice: Choice::Any, longest: into.len() };
+        let received = queue.mailbox.receive(&self.parking, receiver, may_wait, into)?;
+        self.publish(slot, queue, OUTPUT);
+        Ok(received)
+    }
+
+    fn withdraw(&self, handle: Handle, thread: Pid) -> Result<()> {
+        self.queues.lock().get(handle).map(|(_, queue)| queue.mailbox.withdraw(thread))
+    }
+
+    fn notify(&self, handle: Handle, notification: Notification) -> Result<()> {
+        let mut queues = self.queues.lock();
+        let (_, queue) = queues.get(handle)?;
+        // The description may have outlived the process that asked through it.
+        if queue
+            .notification
+            .is_some_and(|(earlier, _)| self.tasks.signal(earlier.process, SignalInfo::default()).is_ok())
+        {
+            return Err(EBUSY);
+        }
+        queue.notification = Some((notification, handle));
+        Ok(())
+    }
+
+    fn stop_notifying(&self, handle: Handle, process: Pid) -> Result<()> {
+        self.queues.lock().get(handle)?.1.notification.take_if(|(earlier, _)| earlier.process == process);
+        Ok(())
+    }
+
+    fn attributes(&self, handle: Handle) -> Result<QueueAttributes> {
+        self.queues.lock().get(handle).map(|(_, queue)| QueueAttributes {
+            flags: 0,
+            capacity: queue.mailbox.most_messages as i64,
+            message_size: queue.message_size as i64,
+            messages: queue.mailbox.count() as i64,
+        })
+    }
+}
+
+impl Stream for IpcService {
+    fn readiness(&self) -> Result<Shared<Token>> {
+        Ok(self.readiness.shared())
+    }
+
+    /// A queue reads as one line of status.
+    fn read(&self, transfer: Transfer, offset: u64, into: LeaseMut<'_>) -> Result<usize> {
+        let (mut queues, mut line) = (self.queues.lock(), Text::default());
+        let (_, queue) = queues.get(transfer.handle)?;
+        let Notification { process, method, signal, .. } = queue.notification.unwrap_or_default().0;
+        let bytes = queue.mailbox.bytes;
+        writeln!(line, "QSIZE:{bytes:<10} NOTIFY:{method:<5} SIGNO:{signal:<5} NOTIFY_PID:{:<6}", process.0)?;
+        let position = &mut queues.openings.get_mut(transfer.handle.0).ok_or(EBADF)?.position;
+        let (start, room) = (if offset == CURRENT_POSITION { *position } else { offset }, into.len());
+        let count = copy_out(line.0.get(start as usize..).unwrap_or_default(), into)?.min(room);
+        if offset == CURRENT_POSITION {
+            *position += count as u64;
+        }
+        Ok(count)
+    }
+
+    fn write(&self, _: Transfer, _: u64, _: Lease<'_>) -> Result<usize> {
+        Err(EINVAL)
+    }
+
+    fn control(&self, _: Transfer, _: u32, _: u64, _: Lease<'_>, _: LeaseMut<'_>) -> Result<u64> {
+        Err(ENOTTY)
+    }
+
+    fn close(&self, handle: Handle) -> Result<()> {
+        self.queues.lock().close(handle)
+    }
+}
