@@ -18,6 +18,7 @@ mod cpu;
 mod device;
 mod domain;
 mod heap;
+pub mod journal;
 mod lease;
 pub mod memory;
 mod report;

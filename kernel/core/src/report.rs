@@ -1,6 +1,7 @@
 //! The serial log, backtraces and panics.
 
 use crate::domain::Domain;
+use crate::journal::{self, ERROR, INFORMATION, WARNING};
 use crate::sync::SpinLock;
 use core::fmt::{self, Write};
 use core::panic::PanicInfo;
@@ -36,10 +37,16 @@ fn print_line(line: fmt::Arguments<'_>) {
     let _ = writeln!(Serial, "{line}");
 }
 
-/// Writes a line of a domain, or of the core, if its level is shown.
+/// Keeps a line of a domain, or of the core, and writes it if its level is shown.
 pub(crate) fn log(level: u64, source: &str, text: fmt::Arguments<'_>) {
-    if level <= log::max_level() as u64 {
-        print_line(format_args!("{source}: {text}"));
+    let severity = match level {
+        _ if level <= log::Level::Error as u64 => ERROR,
+        _ if level == log::Level::Warn as u64 => WARNING,
+        _ => INFORMATION,
+    };
+    let line = format_args!("{source}: {text}");
+    if journal::record(severity, line) {
+        print_line(line);
     }
 }
 
@@ -59,7 +66,10 @@ impl log::Log for Logger {
 
 pub(crate) fn start(verbose: bool) {
     log::set_logger(&Logger).expect("the log starts once");
-    log::set_max_level(if verbose { log::LevelFilter::Info } else { log::LevelFilter::Warn });
+    log::set_max_level(log::LevelFilter::Info);
+    if verbose {
+        journal::show_below(INFORMATION + 1);
+    }
 }
 
 /// Follows frame pointers within `stack`, and prints each address less `base`. The host adds the symbols.

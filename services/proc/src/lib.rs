@@ -7,7 +7,12 @@
 
 extern crate alloc;
 
+mod access;
+mod attributes;
+mod control;
 mod credentials;
+mod ending;
+mod io_priority;
 mod jobs;
 mod lifecycle;
 mod limits;
@@ -20,19 +25,26 @@ mod signals;
 #[cfg(test)]
 mod tests;
 mod waiting;
+mod watches;
 
 use credentials::CredentialStore;
 use namespace::Namespace;
 use process::{Name, Programs};
-use tessera_api::{Files, Identity, Memory, Stream, Tasks, Terminals};
+use tessera_api::{Files, Identity, Inspection, Memory, Stream, Supplier, Tasks, Terminals};
 use tessera_sdk::fallible::{Arc, try_arc};
 use tessera_sdk::sync::Mutex;
 use tessera_sdk::{Result, Service, Table, system};
+use watches::Watches;
+
+/// Frames of memory for each thread that there may be, as on Linux.
+const FRAMES_PER_THREAD: u64 = 32;
 
 /// The services that `proc` calls.
 pub struct Needs {
     /// The shim, which signals processes and knows their threads.
     pub tasks: &'static dyn Tasks,
+    /// The shim, for what `/proc` says of threads, descriptors and memory.
+    pub inspection: &'static dyn Inspection,
     /// `mm`, for what `/proc` says of address spaces.
     pub memory: &'static dyn Memory,
     /// `fs`, for the paths and mounts in `/proc`.
@@ -41,6 +53,14 @@ pub struct Needs {
     pub stream: &'static dyn Stream,
     /// `tty`, which is told when a session ends.
     pub terminals: &'static dyn Terminals,
+    /// The files that `fs` adds to `/proc`.
+    pub file_reports: &'static dyn Supplier,
+    /// Those of `mm`.
+    pub memory_reports: &'static dyn Supplier,
+    /// Those of `ipc`.
+    pub ipc_reports: &'static dyn Supplier,
+    /// Those of `net`.
+    pub network_reports: &'static dyn Supplier,
 }
 
 /// The service.
@@ -49,7 +69,8 @@ pub struct ProcessManager {
     state: Mutex<State>,
     /// The host's name, then its domain name.
     host_names: Mutex<[Name<64>; 2]>,
-    procfs: Mutex<procfs::Records>,
+    catalog: Mutex<procfs::Catalog>,
+    load: Mutex<procfs::Averages>,
 }
 
 /// Every process, and what processes share.
@@ -59,25 +80,31 @@ struct State {
     identities: Table<Identity>,
     credentials: CredentialStore,
     programs: Programs,
+    watches: Watches,
     first_limits: Arc<limits::Limits>,
+    /// The most processes and further threads that there may be.
+    most_tasks: u32,
+    /// The most descriptors that even root may allow a process.
+    most_descriptors: u32,
     tasks: &'static dyn Tasks,
-    /// Nanoseconds that the processes that have ended spent in user mode.
-    ended_user_time: u64,
 }
 
 impl ProcessManager {
     fn for_machine(needs: Needs, frames: u64) -> Result<Self> {
         let state = State {
-            namespace: Namespace::default(),
+            namespace: Namespace::new(),
             identities: Table::new(tessera_api::PID_LIMIT as usize)?,
             credentials: CredentialStore::new()?,
             programs: Programs::default(),
-            first_limits: try_arc(limits::defaults(frames))?,
+            watches: Watches::new()?,
+            first_limits: try_arc(limits::defaults(frames / FRAMES_PER_THREAD / 2))?,
+            most_tasks: (frames / FRAMES_PER_THREAD).min(tessera_api::PID_LIMIT.into()) as u32,
+            most_descriptors: limits::MOST_DESCRIPTORS,
             tasks: needs.tasks,
-            ended_user_time: 0,
         };
         let host_names = Mutex::new([Name::new(b"(none)"); 2]);
-        Ok(Self { needs, state: Mutex::new(state), host_names, procfs: Mutex::default() })
+        let catalog = Mutex::new(procfs::Catalog::new()?);
+        Ok(Self { needs, state: Mutex::new(state), host_names, catalog, load: Mutex::default() })
     }
 }
 

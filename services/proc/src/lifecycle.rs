@@ -1,78 +1,105 @@
-//! The beginning and end of processes and threads.
+//! The beginning of processes, threads and programs.
 
 use crate::namespace::{Chain, INIT, NONE, Task};
-use crate::process::{Life, Name, Process};
+use crate::process::{Life, Name, Process, Thread};
 use crate::{State, privilege};
 use alloc::boxed::Box;
 use core::sync::atomic::Ordering::Release;
-use linux_raw_sys::general::{CLONE_PARENT, CSIGNAL, RLIMIT_NPROC, SIGCHLD};
-use tessera_api::errno::{EAGAIN, EEXIST, EINVAL, ESRCH};
-use tessera_api::{CredentialId, Credentials, Executable, Handle, Pid, Usage};
+use linux_raw_sys::general::*;
+use tessera_api::errno::{EAGAIN, EEXIST, EINVAL, EPERM, ESRCH};
+use tessera_api::{CredentialId, Executable, Handle, Launch, Pid, SpaceId};
+use tessera_sdk::Result;
 use tessera_sdk::fallible::{TryGrow, try_box};
-use tessera_sdk::{Result, log};
 
 impl State {
-    /// Makes a child of `creator`, or with `CLONE_PARENT` a sibling.
-    pub fn create(&mut self, creator: Pid, credential: CredentialId, flags: u64) -> Result<Pid> {
-        let model = self.living(creator)?;
-        let (parent, exit_signal, parent_execs) = match flags & u64::from(CLONE_PARENT) {
-            0 => (creator, flags as u32 & CSIGNAL, model.execs),
-            _ if creator == INIT => return Err(EINVAL),
-            _ => (model.parent, model.exit_signal, model.parent_execs),
+    /// Makes a child of the thread `creator`; with `CLONE_PARENT` a sibling, and with `CLONE_THREAD` another thread.
+    pub fn create(&mut self, creator: Pid, flags: u64, chosen: Pid, space: SpaceId) -> Result<Pid> {
+        let (owner, adopted) = (self.namespace.owner(creator)?, flags & u64::from(CLONE_PARENT) != 0);
+        if adopted && owner == INIT {
+            return Err(EINVAL);
+        }
+        let model = *self.namespace.thread(creator)?;
+        self.check_room(self.living(owner)?, model.credential, chosen)?;
+        let pid = self.namespace.allot(chosen)?;
+        self.identities.reach(pid.0)?;
+        let first = model.child(pid);
+        if flags & u64::from(CLONE_THREAD) != 0 {
+            return self.add_thread(owner, first);
+        }
+        let model = self.namespace.process(owner)?;
+        let (parent, creator, exit_signal, parent_execs) = match adopted {
+            false => (owner, creator, flags as u32 & CSIGNAL, model.execs),
+            true => (model.parent, model.creator, model.exit_signal, model.parent_execs),
         };
-        self.check_task_limit(model, credential)?;
-        let child = try_box(Process {
+        self.admit(try_box(Process {
             parent,
+            creator,
             group: model.group,
             session: model.session,
-            guarded: model.guarded,
+            dumpable: model.dumpable,
+            oom_adjustment: model.oom_adjustment,
             program: model.program,
             exit_signal,
             parent_execs,
             attachment: model.attachment,
-            ..Process::new(credential, model.limits.clone(), model.name)
-        })?;
-        let pid = self.admit(child)?;
-        self.namespace.append(Chain::Children, parent, pid)?;
-        Ok(pid)
+            ..Process::new(first, model.limits.clone(), space)
+        })?)?;
+        self.namespace.append(Chain::Children, parent, pid).map(|()| pid)
     }
 
     /// Makes the first process. Its group and session have its own number, since zero means that a pid is free.
-    pub fn create_first(&mut self, credential: CredentialId) -> Result<Pid> {
+    pub fn create_first(&mut self, space: SpaceId) -> Result<Pid> {
         if self.namespace.population != 0 {
             return Err(EEXIST);
         }
-        self.credentials.get(credential)?;
         self.namespace.last = NONE;
-        self.admit(try_box(Process::new(credential, self.first_limits.clone(), Name::of_process(b"init")))?)
+        let first = Thread::new(self.namespace.allot(NONE)?, CredentialId::ROOT, Name::of_process(b"init"));
+        self.identities.reach(INIT.0)?;
+        self.admit(try_box(Process::new(first, self.first_limits.clone(), space))?).map(|()| INIT)
     }
 
-    /// Numbers a process, and counts it in everything but its parent's children.
-    fn admit(&mut self, process: Box<Process>) -> Result<Pid> {
-        let pid = self.namespace.next_free()?;
-        self.identities.reach(pid.0)?;
-        let Process { parent, group, session, credential, program, .. } = *process;
+    /// Checks that there may be another task, with the number that its creator may have chosen.
+    #[inline]
+    fn check_room(&self, process: &Process, credential: CredentialId, chosen: Pid) -> Result<()> {
+        let own = self.credentials.get(credential)?;
+        let exempt = own.user.real == 0 || own.can(CAP_SYS_RESOURCE) || own.can(CAP_SYS_ADMIN);
+        if !exempt && self.spare_tasks(process, credential)? <= 0 || self.namespace.population >= self.most_tasks {
+            return Err(EAGAIN);
+        }
+        match chosen.0 {
+            0 => Ok(()),
+            number if number >= self.namespace.limit => Err(EINVAL),
+            _ if own.can(CAP_SYS_ADMIN) || own.can(CAP_CHECKPOINT_RESTORE) => Ok(()),
+            _ => Err(EPERM),
+        }
+    }
+
+    /// How many more tasks the process's `RLIMIT_NPROC` allows the real user of these credentials.
+    pub fn spare_tasks(&self, process: &Process, credential: CredentialId) -> Result<i64> {
+        let limit = process.limits[RLIMIT_NPROC as usize].soft.min(u32::MAX.into());
+        Ok(limit as i64 - i64::from(self.credentials.task_count(credential)?))
+    }
+
+    fn add_thread(&mut self, process: Pid, thread: Thread) -> Result<Pid> {
+        let threads = &mut self.namespace.process_mut(process)?.threads;
+        let index = threads.len() as u32;
+        threads.try_push(thread)?;
+        self.namespace.occupy(thread.tid, Task::Thread { process, index })?;
+        *self.credentials.tasks_of_user(thread.credential)? += 1;
+        Ok(thread.tid)
+    }
+
+    /// Counts a process in everything but its parent's children.
+    #[inline]
+    fn admit(&mut self, process: Box<Process>) -> Result<()> {
+        let Process { first: Thread { tid: pid, credential, .. }, parent, group, session, program, .. } = *process;
         self.namespace.occupy(pid, Task::Process(process))?;
         self.namespace.append(Chain::Members, group, pid)?;
         self.namespace.number_mut(session)?.holds += 1;
         *self.credentials.tasks_of_user(credential)? += 1;
         self.programs.share(program);
         self.mirror(pid, parent, group, session);
-        Ok(pid)
-    }
-
-    /// Forgets a process that has no children, further threads or program.
-    pub fn release(&mut self, pid: Pid) -> Result<()> {
-        self.set_event(pid, None)?;
-        let Process { parent, group, session, credential, .. } = *self.namespace.process(pid)?;
-        if parent != NONE {
-            self.namespace.unlink(Chain::Children, parent, pid)?;
-        }
-        self.namespace.unlink(Chain::Members, group, pid)?;
-        self.namespace.number_mut(session)?.holds -= 1;
-        *self.credentials.tasks_of_user(credential)? -= 1;
-        self.mirror(pid, NONE, NONE, NONE);
-        self.namespace.vacate(pid)
+        Ok(())
     }
 
     /// Shows the shim a process's relatives.
@@ -93,20 +120,10 @@ impl State {
             .and_then(|process| if process.life == Life::Zombie { Err(ESRCH) } else { Ok(process) })
     }
 
-    #[inline]
-    fn check_task_limit(&self, process: &Process, credential: CredentialId) -> Result<()> {
-        let user = self.credentials.get(credential)?.user;
-        let exempt = user.real == 0 || user.effective == 0;
-        if exempt || u64::from(self.credentials.task_count(credential)?) < process.limits[RLIMIT_NPROC as usize].soft {
-            return Ok(());
-        }
-        Err(EAGAIN)
-    }
-
     /// Undoes [`create`](Self::create), and returns a program to close.
     pub fn abandon(&mut self, pid: Pid) -> Result<Option<Handle>> {
         let process = self.living(pid)?;
-        if process.children.first != NONE || process.task_count() > 1 {
+        if process.children.first != NONE || !process.threads.is_empty() {
             return Err(EINVAL);
         }
         let (parent, program) = (process.parent, process.program);
@@ -116,108 +133,60 @@ impl State {
         Ok(self.programs.release(program))
     }
 
-    pub fn create_thread(&mut self, pid: Pid) -> Result<Pid> {
-        let process = self.living(pid)?;
-        let (credential, index) = (process.credential, process.threads.len() as u32);
-        self.check_task_limit(process, credential)?;
-        let thread = self.namespace.next_free()?;
-        self.identities.reach(thread.0)?;
-        self.namespace.process_mut(pid)?.threads.try_push(thread)?;
-        self.namespace.occupy(thread, Task::Thread { process: pid, index })?;
-        *self.credentials.tasks_of_user(credential)? += 1;
-        Ok(thread)
-    }
-
-    pub fn end_thread(&mut self, thread: Pid) -> Result<()> {
-        let Task::Thread { process: pid, index } = self.namespace.number(thread)?.task else { return Err(ESRCH) };
-        let process = self.namespace.process_mut(pid)?;
-        process.threads.swap_remove(index as usize);
-        *self.credentials.tasks_of_user(process.credential)? -= 1;
-        if let Some(&moved) = process.threads.get(index as usize) {
-            self.namespace.number_mut(moved)?.task = Task::Thread { process: pid, index };
+    /// Linux reports here that a change of user broke `RLIMIT_NPROC`, since programs do not check `setuid`.
+    pub fn may_exec(&self, tid: Pid, file: &Executable) -> Result<()> {
+        let (thread, process) = (self.namespace.thread(tid)?, self.living(self.namespace.owner(tid)?)?);
+        if thread.over_limit && self.spare_tasks(process, thread.credential)? < 0 {
+            return Err(EAGAIN);
         }
-        self.namespace.vacate(thread)
+        privilege::check_program(self.credentials.get(thread.credential)?, file)
     }
 
-    /// Records a new program. Returns the credentials that it runs with, and the old program if it is to be closed.
+    /// Records a new program. Returns how it starts, and the old program if it is to be closed.
     pub fn exec(
         &mut self,
-        pid: Pid,
-        credential: CredentialId,
-        file: Executable,
+        tid: Pid,
+        file: &Executable,
+        space: SpaceId,
+        influence: bool,
         name: &[u8],
-    ) -> Result<(Credentials, Option<Handle>)> {
+    ) -> Result<(Launch, Option<Handle>)> {
+        let pid = self.namespace.owner(tid)?;
         self.living(pid)?;
-        let credentials = self.credentials.derive(credential, |own| privilege::exec(own, &file))?;
+        if tid != pid {
+            self.promote(tid, pid)?;
+        }
+        let old = self.credentials_of(pid)?;
+        let dumpable = file.unreadable == 0 && privilege::is_itself(old);
+        let mut secure = false;
+        let credentials = self.credentials.derive(old.id, |own| {
+            secure = privilege::start_program(own, file, influence);
+            Ok(())
+        })?;
         let program = self.programs.add(file.handle)?;
-        self.assume(pid, credentials)?;
         let process = self.namespace.process_mut(pid)?;
-        let Credentials { user, group, .. } = credentials;
-        process.guarded = user.effective != user.real || group.effective != group.real;
-        process.name = Name::of_process(name);
-        process.exit_signal = SIGCHLD;
+        (process.first.name, process.first.over_limit) = (Name::of_process(name), false);
+        if secure {
+            process.first.death_signal = 0;
+        }
+        (process.dumpable, process.space, process.exit_signal) = (dumpable, space, SIGCHLD);
         process.execs = process.execs.saturating_add(1);
-        Ok((credentials, self.programs.release(process.program.replace(program))))
+        let old_program = process.program.replace(program);
+        self.assume(pid, &credentials)?;
+        Ok((Launch { credentials, secure: secure.into() }, self.programs.release(old_program)))
     }
 
-    /// Gives a process other credentials.
-    pub fn assume(&mut self, pid: Pid, new: Credentials) -> Result<Credentials> {
-        let process = self.namespace.process_mut(pid)?;
-        if process.credential != new.id {
-            let old = *self.credentials.get(process.credential)?;
-            let power = |of: Credentials| [of.user.effective, of.user.files, of.group.effective, of.group.files];
-            *self.credentials.tasks_of_user(old.id)? -= process.task_count();
-            *self.credentials.tasks_of_user(new.id)? += process.task_count();
-            process.guarded |= power(old) != power(new);
-            process.credential = new.id;
-        }
-        Ok(new)
-    }
-
-    /// The first half of an exit. Returns a program to close and a terminal to give back, which must be done before
-    /// [`exit`](Self::exit): once the parent knows, it may rewrite the one and hand out the other.
-    pub fn let_go(&mut self, pid: Pid) -> Result<(Option<Handle>, Option<u32>)> {
-        let program = self.namespace.process_mut(pid)?.program.take();
-        Ok((self.programs.release(program), self.end_control(pid)?))
-    }
-
-    /// Makes a process a zombie, finds its children a new parent, and tells its own.
-    pub fn exit(&mut self, pid: Pid, status: u32, ignored: bool, usage: Usage) -> Result<()> {
-        while let Some(&thread) = self.living(pid)?.threads.last() {
-            self.end_thread(thread)?;
-        }
-        let process = self.namespace.process_mut(pid)?;
-        (process.life, process.usage) = (Life::Zombie, usage);
-        self.ended_user_time = self.ended_user_time.wrapping_add(usage.user_time);
-        let (parent, group, session) = (process.parent, process.group, process.session);
-        if pid == INIT {
-            log::error!("the first process has ended, with status {status:#x}");
-            return Ok(());
-        }
-        while let child @ Pid(1..) = self.namespace.process(pid)?.children.first {
-            self.hand_to_init(child, pid)?;
-        }
-        self.hang_up_if_orphaned(group, session, parent)?;
-        self.report_exit(pid, status, ignored)
-    }
-
+    /// Makes a thread take the place, and the number, of its process's first one.
     #[cold]
-    fn hand_to_init(&mut self, child: Pid, parent: Pid) -> Result<()> {
-        let event = self.namespace.process(child)?.event;
-        self.set_event(child, None)?;
-        self.namespace.unlink(Chain::Children, parent, child)?;
-        self.namespace.append(Chain::Children, INIT, child)?;
-        let process = self.namespace.process_mut(child)?;
-        (process.parent, process.exit_signal) = (INIT, SIGCHLD);
-        let (group, session, life) = (process.group, process.session, process.life);
-        self.mirror(child, INIT, group, session);
-        self.hang_up_if_orphaned(group, session, parent)?;
-        if let (Life::Zombie, Some(status)) = (life, event) {
-            let ignored = self.tasks.inspect(INIT).is_ok_and(|init| init.ignored >> (SIGCHLD - 1) & 1 != 0);
-            return self.report_exit(child, status, ignored);
-        }
-        self.set_event(child, event)?;
-        self.wake_waiters(INIT);
-        Ok(())
+    fn promote(&mut self, tid: Pid, pid: Pid) -> Result<()> {
+        let thread = *self.namespace.thread(tid)?;
+        let process = self.namespace.process_mut(pid)?;
+        let former = core::mem::replace(&mut process.first, Thread { tid: pid, ..thread });
+        (process.first.started, process.first_ended) = (former.started, false);
+        // What is forgotten next must be counted off the former thread's user.
+        self.namespace.thread_mut(tid)?.credential = former.credential;
+        self.forget_thread(tid)?;
+        self.pass_children(pid, tid, None)?;
+        self.announce(pid)
     }
 }

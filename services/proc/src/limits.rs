@@ -7,7 +7,7 @@ use linux_raw_sys::general::{
     RLIMIT_RTPRIO, RLIMIT_SIGPENDING, RLIMIT_STACK,
 };
 use tessera_api::errno::{EINVAL, EPERM};
-use tessera_api::{CredentialId, LIMIT_COUNT, Limit, Pid};
+use tessera_api::{CredentialId, LIMIT_COUNT, Limit, Pid, USUAL_STACK};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::try_arc;
 
@@ -16,16 +16,15 @@ pub type Limits = [Limit; LIMIT_COUNT];
 
 /// No limit.
 pub const UNLIMITED: u64 = u64::MAX;
-/// The most descriptors that even root may allow.
-const MOST_DESCRIPTORS: u64 = 1 << 20;
+/// The most descriptors that a table can hold.
+pub const MOST_DESCRIPTORS: u32 = 1 << 20;
 const MEBIBYTE: u64 = 1 << 20;
 
-/// The limits that Linux gives its first process on a machine with this many frames.
-pub fn defaults(frames: u64) -> Limits {
-    let tasks = frames / 64;
+/// The limits that Linux gives its first process where a user may have this many tasks.
+pub fn defaults(tasks: u64) -> Limits {
     core::array::from_fn(|resource| {
         let (soft, hard) = match resource as u32 {
-            RLIMIT_STACK => (8 * MEBIBYTE, UNLIMITED),
+            RLIMIT_STACK => (USUAL_STACK, UNLIMITED),
             RLIMIT_CORE => (0, UNLIMITED),
             RLIMIT_NPROC | RLIMIT_SIGPENDING => (tasks, tasks),
             RLIMIT_NOFILE => (1024, 4096),
@@ -42,7 +41,7 @@ impl State {
     /// The limits of a process, or of a thread's, if the credentials may see and change them.
     pub fn limits(&self, credential: CredentialId, task: Pid) -> Result<Limits> {
         let process = self.namespace.process(self.namespace.owner(task)?)?;
-        let (caller, target) = (self.credentials.get(credential)?, self.credentials.get(process.credential)?);
+        let (caller, target) = (self.credentials.get(credential)?, self.credentials_of(task)?);
         let allowed = caller.id == target.id
             || caller.can(CAP_SYS_RESOURCE)
             || is_wholly(target, caller.user.real, caller.group.real);
@@ -56,7 +55,7 @@ impl State {
         if new.soft > new.hard {
             return Err(EINVAL);
         }
-        if resource == RLIMIT_NOFILE && new.hard > MOST_DESCRIPTORS
+        if resource == RLIMIT_NOFILE && new.hard > self.most_descriptors.into()
             || new.hard > old.hard && !self.credentials.get(credential)?.can(CAP_SYS_RESOURCE)
         {
             return Err(EPERM);

@@ -1,9 +1,9 @@
 //! A pid namespace: what each number stands for, and the lists that are threaded through processes.
 
-use crate::process::Process;
+use crate::process::{Process, Thread};
 use alloc::{boxed::Box, vec::Vec};
-use tessera_api::errno::{EAGAIN, ESRCH};
-use tessera_api::{PID_LIMIT, Pid};
+use tessera_api::errno::{EAGAIN, EEXIST, ESRCH};
+use tessera_api::{Handle, PID_LIMIT, Pid};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::TryGrow;
 
@@ -12,7 +12,7 @@ pub const NONE: Pid = Pid(0);
 /// The first process, which adopts orphans.
 pub const INIT: Pid = Pid(1);
 /// Where numbering resumes after the limit, as on Linux: lower numbers stay with what started at boot.
-const FIRST_REUSED: u32 = 300;
+pub const FIRST_REUSED: u32 = 300;
 
 /// What runs under a number.
 #[derive(Default)]
@@ -41,6 +41,10 @@ pub struct Control {
 #[derive(Default)]
 pub struct Number {
     pub task: Task,
+    /// Counts the tasks that have had it.
+    pub generation: u32,
+    /// The watches on its task.
+    pub watches: Vec<Handle>,
     /// The processes of the group with this number.
     members: List,
     /// One for each process of the session with this number, and for a terminal that has the group in front.
@@ -80,9 +84,10 @@ pub struct Link {
 }
 
 /// The numbers, which are handed out in rising order so that one is not soon reused.
-#[derive(Default)]
 pub struct Namespace {
     numbers: Vec<Number>,
+    /// New numbers are below this.
+    pub limit: u32,
     /// The number handed out last.
     pub last: Pid,
     /// How many processes and further threads there are.
@@ -92,22 +97,34 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    /// The next free number, which stays free until [`occupy`](Self::occupy).
+    pub fn new() -> Self {
+        Self { numbers: Vec::new(), limit: PID_LIMIT, last: NONE, population: 0, created: 0 }
+    }
+
+    /// The chosen number, or with none the next free one. It stays free until [`occupy`](Self::occupy).
     #[inline]
-    pub fn next_free(&mut self) -> Result<Pid> {
-        let mut candidates = (self.last.0 + 1..PID_LIMIT).chain(FIRST_REUSED..PID_LIMIT);
-        let pid = candidates.find(|&pid| self.numbers.get(pid as usize).is_none_or(Number::is_free)).ok_or(EAGAIN)?;
-        while self.numbers.len() <= pid as usize {
+    pub fn allot(&mut self, chosen: Pid) -> Result<Pid> {
+        let is_free = |pid: &u32| self.numbers.get(*pid as usize).is_none_or(Number::is_free);
+        let pid = if chosen == NONE {
+            self.last =
+                Pid((self.last.0 + 1..self.limit).chain(FIRST_REUSED..self.limit).find(is_free).ok_or(EAGAIN)?);
+            self.last
+        } else if is_free(&chosen.0) {
+            chosen
+        } else {
+            return Err(EEXIST);
+        };
+        while self.numbers.len() <= pid.0 as usize {
             self.numbers.try_push(Number::default())?;
         }
-        Ok(Pid(pid))
+        Ok(pid)
     }
 
     /// Gives a free number to a task.
     #[inline]
     pub fn occupy(&mut self, pid: Pid, task: Task) -> Result<()> {
-        self.number_mut(pid)?.task = task;
-        self.last = pid;
+        let number = self.number_mut(pid)?;
+        (number.task, number.generation) = (task, number.generation.wrapping_add(1));
         self.population += 1;
         self.created += 1;
         Ok(())
@@ -148,11 +165,28 @@ impl Namespace {
     }
 
     /// The process with this number, or the one that the thread with this number is part of.
+    #[inline]
     pub fn owner(&self, task: Pid) -> Result<Pid> {
         match self.number(task)?.task {
             Task::None => Err(ESRCH),
             Task::Process(_) => Ok(task),
             Task::Thread { process, .. } => Ok(process),
+        }
+    }
+
+    #[inline]
+    pub fn thread(&self, tid: Pid) -> Result<&Thread> {
+        match self.number(tid)?.task {
+            Task::Thread { process, index } => self.process(process)?.threads.get(index as usize).ok_or(ESRCH),
+            _ => self.process(tid).map(|process| &process.first),
+        }
+    }
+
+    #[inline]
+    pub fn thread_mut(&mut self, tid: Pid) -> Result<&mut Thread> {
+        match self.number(tid)?.task {
+            Task::Thread { process, index } => self.process_mut(process)?.threads.get_mut(index as usize).ok_or(ESRCH),
+            _ => self.process_mut(tid).map(|process| &mut process.first),
         }
     }
 
@@ -174,6 +208,11 @@ impl Namespace {
             let process = self.process(next).ok()?;
             Some((core::mem::replace(&mut next, process.links[chain as usize].next), process))
         })
+    }
+
+    /// The process after this one in a list that it is in, or none.
+    pub fn next(&self, chain: Chain, pid: Pid) -> Result<Pid> {
+        Ok(self.process(pid)?.links[chain as usize].next)
     }
 
     #[inline(always)]

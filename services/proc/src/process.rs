@@ -3,7 +3,7 @@
 use crate::limits::Limits;
 use crate::namespace::{INIT, Link, List, NONE};
 use alloc::vec::Vec;
-use tessera_api::{CredentialId, Handle, Pid, Usage};
+use tessera_api::{CredentialId, Handle, Pid, SpaceId, Usage};
 use tessera_sdk::fallible::{Arc, Slab};
 use tessera_sdk::{Result, time};
 
@@ -21,15 +21,23 @@ pub struct Process {
     pub children: List,
     /// The children that have an event, so that a wait looks at no others.
     pub news: List,
-    /// Its threads but for the first.
-    pub threads: Vec<Pid>,
+    /// Its first thread, whose record lasts as long as the process.
+    pub first: Thread,
+    /// Whether that has ended before the others.
+    pub first_ended: bool,
+    /// The others.
+    pub threads: Vec<Thread>,
+    /// The thread of its parent whose child it is.
+    pub creator: Pid,
 
-    /// Those that a thread of it took last.
-    pub credential: CredentialId,
-    /// Whether it has gained or shed privilege since its program began, which closes its `/proc` files to its user.
-    pub guarded: bool,
+    /// Whether its own user may look into it. It may not after gaining or shedding privilege.
+    pub dumpable: bool,
+    /// Whether it adopts the orphans among its descendants.
+    pub subreaper: bool,
+    /// Its `oom_score_adj`, and the least that it may set that to without privilege.
+    pub oom_adjustment: [i16; 2],
     pub limits: Arc<Limits>,
-    pub name: Name<16>,
+    pub space: SpaceId,
     pub program: Option<ProgramId>,
     /// The signal that its parent gets when it ends, or zero.
     pub exit_signal: u32,
@@ -42,18 +50,45 @@ pub struct Process {
     /// It has its session's terminal while this equals the session's `attachment`.
     pub attachment: u32,
 
-    /// Nanoseconds from boot to its creation.
-    pub started: u64,
     /// What it used, once it has ended.
     pub usage: Usage,
     /// What the children that it waited for used.
     pub children_usage: Usage,
 }
 
-impl Process {
-    /// One that starts now, with no parent, in the first process's group and session.
+/// A thread of a process.
+#[derive(Clone, Copy)]
+pub struct Thread {
+    pub tid: Pid,
+    pub credential: CredentialId,
+    pub name: Name<16>,
+    /// Nanoseconds from boot to its creation.
+    pub started: u64,
+    /// The signal that its process gets when the thread that is its parent ends, or zero.
+    pub death_signal: u8,
+    /// Whether it has become a user who already had too many tasks.
+    pub over_limit: bool,
+    pub io_priority: u16,
+}
+
+impl Thread {
+    /// One that starts now, and inherits nothing.
     #[inline]
-    pub fn new(credential: CredentialId, limits: Arc<Limits>, name: Name<16>) -> Self {
+    pub fn new(tid: Pid, credential: CredentialId, name: Name<16>) -> Self {
+        Self { tid, credential, name, started: time::monotonic(), death_signal: 0, over_limit: false, io_priority: 0 }
+    }
+
+    /// One that it makes now.
+    #[inline]
+    pub fn child(&self, tid: Pid) -> Self {
+        Self { io_priority: self.io_priority, ..Self::new(tid, self.credential, self.name) }
+    }
+}
+
+impl Process {
+    /// One with no parent, in the first process's group and session.
+    #[inline]
+    pub fn new(first: Thread, limits: Arc<Limits>, space: SpaceId) -> Self {
         Self {
             parent: NONE,
             group: INIT,
@@ -63,26 +98,35 @@ impl Process {
             links: Default::default(),
             children: List::default(),
             news: List::default(),
+            first,
+            first_ended: false,
             threads: Vec::new(),
-            credential,
-            guarded: false,
+            creator: NONE,
+            dumpable: true,
+            subreaper: false,
+            oom_adjustment: [0; 2],
             limits,
-            name,
+            space,
             program: None,
             exit_signal: 0,
             execs: 0,
             parent_execs: 0,
             leader: false,
             attachment: 0,
-            started: time::monotonic(),
             usage: Usage::default(),
             children_usage: Usage::default(),
         }
     }
 
-    /// How many tasks count against its user's `RLIMIT_NPROC`.
-    pub fn task_count(&self) -> u32 {
-        self.threads.len() as u32 + 1
+    /// Its threads, with the first even if that has ended.
+    #[inline]
+    pub fn all_threads(&self) -> impl Iterator<Item = &Thread> {
+        core::iter::once(&self.first).chain(&self.threads)
+    }
+
+    /// The number of a thread that has not ended, or else its own.
+    pub fn living_thread(&self) -> Pid {
+        self.threads.first().filter(|_| self.first_ended).unwrap_or(&self.first).tid
     }
 }
 
@@ -92,17 +136,6 @@ pub enum Life {
     Alive,
     Stopped,
     Zombie,
-}
-
-/// The sum of two usages.
-pub fn combined(first: Usage, second: Usage) -> Usage {
-    Usage {
-        user_time: first.user_time.wrapping_add(second.user_time),
-        system_time: first.system_time.wrapping_add(second.system_time),
-        faults: first.faults.wrapping_add(second.faults),
-        voluntary_switches: first.voluntary_switches.wrapping_add(second.voluntary_switches),
-        involuntary_switches: first.involuntary_switches.wrapping_add(second.involuntary_switches),
-    }
 }
 
 /// Up to `N` bytes, padded with zeros.

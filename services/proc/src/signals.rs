@@ -3,7 +3,7 @@
 use crate::State;
 use crate::namespace::{Chain, INIT};
 use crate::process::{Life, Process};
-use linux_raw_sys::general::{_NSIG, SI_KERNEL, SIGCONT};
+use linux_raw_sys::general::{_NSIG, CAP_KILL, SI_KERNEL, SIGCONT};
 use tessera_api::errno::{EINVAL, EPERM, ESRCH};
 use tessera_api::{CredentialId, Pid, SignalInfo};
 use tessera_sdk::{Error, Result};
@@ -15,11 +15,11 @@ impl State {
         if signal > _NSIG {
             return Err(EINVAL);
         }
-        let process = self.namespace.process(pid)?;
-        let (from, to) = (self.credentials.get(credential)?.user, self.credentials.get(process.credential)?.user);
+        let (process, own) = (self.namespace.process(pid)?, self.credentials.get(credential)?);
+        let theirs = self.credentials_of(target)?.user;
         let allowed = pid == sender
-            || from.effective == 0
-            || [from.real, from.effective].iter().any(|&id| id == to.real || id == to.saved)
+            || own.can(CAP_KILL)
+            || [own.user.real, own.user.effective].iter().any(|&id| id == theirs.real || id == theirs.saved)
             || signal == SIGCONT && self.namespace.process(sender)?.session == process.session;
         if allowed { Ok(pid) } else { Err(EPERM) }
     }

@@ -2,21 +2,13 @@
 
 use crate::State;
 use crate::namespace::{Chain, NONE};
-use crate::process::{Life, Process, combined};
-use linux_raw_sys::general::{
-    __WALL, __WCLONE, __WNOTHREAD, CLD_CONTINUED, CLD_DUMPED, CLD_EXITED, CLD_KILLED, CLD_STOPPED, SIGCHLD, SIGCONT,
-    WCONTINUED, WEXITED, WNOHANG, WNOWAIT, WSTOPPED,
-};
-use tessera_api::errno::{ECHILD, EINVAL, ESRCH};
-use tessera_api::{ChildEvent, Pid, SignalInfo, readiness};
+use crate::process::{Life, Process};
+use linux_raw_sys::general::*;
+use tessera_api::child_status::{CONTINUED, SIGNAL_BITS, explain};
+use tessera_api::errno::{ECHILD, EINVAL};
+use tessera_api::{ChildEvent, Handle, Pid, SignalInfo, readiness};
 use tessera_sdk::Result;
 
-/// The low byte of the status of a child that has stopped.
-const STOPPED: u32 = 0x7f;
-/// The status of a child that has continued.
-const CONTINUED: u32 = 0xffff;
-const SIGNAL_BITS: u32 = 0x7f;
-const CORE_DUMPED: u32 = 0x80;
 const EVENTS: u32 = WEXITED | WSTOPPED | WCONTINUED;
 
 impl State {
@@ -42,10 +34,10 @@ impl State {
 
     /// Signals a child's parent, then wakes it: so a wait that finds the event finds the signal pending too.
     #[inline]
-    fn notify_parent(&self, pid: Pid, signal: u32, code: u32, value: u32) -> Result<()> {
+    fn notify_parent(&self, pid: Pid, signal: u32, status: u32) -> Result<()> {
         let child = self.namespace.process(pid)?;
         if signal != 0 && child.parent != NONE {
-            let user = self.credentials.get(child.credential)?.user.real;
+            let (user, (code, value)) = (self.credentials.get(child.first.credential)?.user.real, explain(status));
             let information = SignalInfo { signal, code: code as i32, process: pid, user, value: value.into() };
             // The event stands even if the parent is on its way out, or the signal has no valid number.
             let _ = self.tasks.signal(child.parent, information);
@@ -60,20 +52,15 @@ impl State {
         // A program that did not choose the signal is not prepared for it.
         let chosen = child.parent_execs == self.namespace.process(child.parent)?.execs;
         let signal = if chosen || child.exit_signal == 0 { child.exit_signal } else { SIGCHLD };
-        let (code, value) = match status & SIGNAL_BITS {
-            0 => (CLD_EXITED, status >> 8 & 0xff),
-            fatal if status & CORE_DUMPED != 0 => (CLD_DUMPED, fatal),
-            fatal => (CLD_KILLED, fatal),
-        };
-        self.notify_parent(pid, signal, code, value)?;
+        self.notify_parent(pid, signal, status)?;
         if ignored && signal == SIGCHLD { self.release(pid) } else { self.set_event(pid, Some(status)) }
     }
 
     /// Records a stop, or with a signal of zero its end.
     pub fn stop(&mut self, pid: Pid, signal: u32) -> Result<()> {
-        let (life, status, code, value) = match signal {
-            0 => (Life::Alive, CONTINUED, CLD_CONTINUED, SIGCONT),
-            1..=SIGNAL_BITS => (Life::Stopped, signal << 8 | STOPPED, CLD_STOPPED, signal),
+        let (life, status) = match signal {
+            0 => (Life::Alive, CONTINUED),
+            1..=_NSIG => (Life::Stopped, signal << 8 | SIGNAL_BITS),
             _ => return Err(EINVAL),
         };
         if self.living(pid)?.life == life {
@@ -81,30 +68,44 @@ impl State {
         }
         self.namespace.process_mut(pid)?.life = life;
         self.set_event(pid, Some(status))?;
-        self.notify_parent(pid, SIGCHLD, code, value)
+        self.notify_parent(pid, SIGCHLD, status)
     }
 
-    /// Takes the earliest event of the children that `which` and `options` select.
-    pub fn wait(&mut self, parent: Pid, which: i32, options: u32) -> Result<ChildEvent> {
+    /// Takes the earliest event of the children that a thread's `waitid` selects.
+    pub fn wait(&mut self, thread: Pid, kind: u32, id: u32, options: u32) -> Result<ChildEvent> {
         if options & !(EVENTS | WNOHANG | WNOWAIT | __WNOTHREAD | __WCLONE | __WALL) != 0 || options & EVENTS == 0 {
             return Err(EINVAL);
         }
-        let Some(pid) = self.find_event(parent, which, options)? else { return Ok(ChildEvent::default()) };
+        let parent = self.namespace.owner(thread)?;
+        let (only, group) = match kind {
+            P_ALL => (None, None),
+            P_PID => (Some(Pid(id)), None),
+            P_PIDFD => (Some(self.watches.task(Handle(id)).map_err(|_| ECHILD)?), None),
+            P_PGID => (None, Some(if id == 0 { self.namespace.process(parent)?.group } else { Pid(id) })),
+            _ => return Err(EINVAL),
+        };
+        let selected = |child: &Process| {
+            (options & __WALL != 0 || (child.exit_signal != SIGCHLD) == (options & __WCLONE != 0))
+                && (options & __WNOTHREAD == 0 || child.creator == thread)
+                && group.is_none_or(|group| child.group == group)
+                && (child.life != Life::Zombie || options & WEXITED != 0)
+        };
+        let Some(pid) = self.find_event(parent, only, options, selected)? else { return Ok(ChildEvent::default()) };
         let child = self.namespace.process(pid)?;
         let ended = child.life == Life::Zombie;
         let own = if ended { child.usage } else { self.tasks.inspect(pid).unwrap_or_default().usage };
         let event = ChildEvent {
             process: pid,
             status: child.event.unwrap_or_default(),
-            user: self.credentials.get(child.credential)?.user.real.into(),
-            usage: combined(own, child.children_usage),
+            user: self.credentials.get(child.first.credential)?.user.real.into(),
+            usage: own.and(child.children_usage),
         };
         if options & WNOWAIT != 0 {
             return Ok(event);
         }
         if ended {
             let total = &mut self.namespace.process_mut(parent)?.children_usage;
-            *total = combined(*total, event.usage);
+            *total = total.and(event.usage);
             self.release(pid)?;
         } else {
             self.set_event(pid, None)?;
@@ -114,18 +115,13 @@ impl State {
 
     /// A selected child with a wanted event; `None` if one may yet have such an event.
     #[inline]
-    fn find_event(&self, parent: Pid, which: i32, options: u32) -> Result<Option<Pid>> {
-        let group = match which {
-            i32::MIN => return Err(ESRCH),
-            -1 | 1.. => None,
-            0 => Some(self.namespace.process(parent)?.group),
-            _ => Some(Pid(which.unsigned_abs())),
-        };
-        let selected = |child: &Process| {
-            (options & __WALL != 0 || (child.exit_signal != SIGCHLD) == (options & __WCLONE != 0))
-                && group.is_none_or(|group| child.group == group)
-                && (child.life != Life::Zombie || options & WEXITED != 0)
-        };
+    fn find_event(
+        &self,
+        parent: Pid,
+        only: Option<Pid>,
+        options: u32,
+        selected: impl Fn(&Process) -> bool,
+    ) -> Result<Option<Pid>> {
         let wanted = |child: &Process| {
             let option = match child.life {
                 Life::Alive => WCONTINUED,
@@ -134,8 +130,7 @@ impl State {
             };
             child.event.is_some() && options & option != 0
         };
-        if which > 0 {
-            let pid = Pid(which.unsigned_abs());
+        if let Some(pid) = only {
             let child = self.namespace.process(pid).ok().filter(|child| child.parent == parent && selected(child));
             return Ok(wanted(child.ok_or(ECHILD)?).then_some(pid));
         }

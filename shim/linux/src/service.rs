@@ -4,11 +4,14 @@ use crate::dispatch::Table;
 use crate::ipc::Ipc;
 use crate::process::Registry;
 use crate::sockets::Network;
+use crate::system::LogReaders;
 use crate::time::Timers;
 use crate::trace::{self, Reported};
 use crate::{files, futex, signal};
 use tessera_api::errno::{ENOEXEC, ESRCH};
-use tessera_api::{Files, Identity, Memory, MessageQueues, Pid, Processes, Sockets, Stream, SystemV, Terminals};
+use tessera_api::{
+    Files, Identity, Memory, MessageQueues, Pid, ProcessControl, Processes, Sockets, Stream, SystemV, Terminals,
+};
 use tessera_core::sync::SpinLock;
 use tessera_core::token::Token;
 use tessera_sdk::{PAGE_SIZE, Result, Service, Shared, system};
@@ -29,8 +32,12 @@ pub struct Needs {
     pub terminals: &'static dyn Terminals,
     /// The address spaces of `mm`.
     pub memory: &'static dyn Memory,
-    /// The process tree of `proc`.
+    /// What `proc` tells any service.
     pub processes: &'static dyn Processes,
+    /// What it does for the shim alone.
+    pub control: &'static dyn ProcessControl,
+    /// Its watches, which are what pidfds stand for.
+    pub watches: &'static dyn Stream,
     /// The sockets of `net`.
     pub sockets: &'static dyn Sockets,
     /// Transfers through `net`.
@@ -53,6 +60,8 @@ pub struct Shim {
     pub(crate) terminals: &'static dyn Terminals,
     pub(crate) memory: &'static dyn Memory,
     pub(crate) processes: &'static dyn Processes,
+    pub(crate) control: &'static dyn ProcessControl,
+    pub(crate) watches: (&'static dyn Stream, files::SlotTable),
     pub(crate) network: Network,
     pub(crate) ipc: Ipc,
     pub(crate) streams: files::Streams,
@@ -65,6 +74,7 @@ pub struct Shim {
     pub(crate) signal_return: u64,
     /// The system calls, or a table that traces them.
     pub(crate) calls: &'static Table,
+    pub(crate) log: LogReaders,
     pub(crate) unknown_calls: Reported,
     /// The shim itself, with the lifetime that threads need, once it has started.
     pub(crate) started: SpinLock<Option<&'static Self>>,
@@ -74,7 +84,7 @@ impl Service for Shim {
     type Needs = Needs;
 
     fn new(needs: Needs) -> Result<Self> {
-        let Needs { files, file_stream, terminal_stream, terminals, memory, processes, vdso, .. } = needs;
+        let Needs { files, file_stream, terminal_stream, terminals, memory, processes, control, vdso, .. } = needs;
         let entry = vdso.get(ENTRY_OFFSET..).and_then(|bytes| u64::read_from_prefix(bytes).ok()).ok_or(ENOEXEC)?.0;
         let object = Shared::from_handle(tessera_core::memory::clock_object(vdso)?);
         memory.set_vdso(object, (PAGE_SIZE + vdso.len().next_multiple_of(PAGE_SIZE)) as u64)?;
@@ -85,16 +95,19 @@ impl Service for Shim {
             terminals,
             memory,
             processes,
+            control,
+            watches: (needs.watches, files::SlotTable::of(needs.watches)?),
             network: Network::new(needs.sockets, needs.socket_stream)?,
             ipc: Ipc::new(needs.system_v, needs.queues, needs.queue_stream)?,
             streams: files::Streams::new(file_stream, terminal_stream)?,
-            identities: Token::from_handle(processes.identities()?.handle())?,
+            identities: Token::from_handle(control.identities()?.handle())?,
             registry: Registry::new(),
             timers: Timers::default(),
             futexes: futex::Locks::default(),
             queued_signals: signal::Accounts::default(),
             signal_return: entry,
             calls: trace::table(&system::boot_arguments()?),
+            log: LogReaders::default(),
             unknown_calls: Reported::default(),
             started: SpinLock::new(None),
         })

@@ -2,8 +2,9 @@
 
 use crate::dispatch::{self, Argument, Handler, Interruption, RESUME_UNLESS_HANDLED, Table};
 use crate::files::Files;
+use crate::identity::Preferences;
 use crate::process::{Departure, Process};
-use crate::{Shim, arch, scheduling, signal, trace};
+use crate::{Shim, arch, ipc, memory, scheduling, signal, trace};
 use core::ops::ControlFlow::{self, Break, Continue};
 use core::sync::atomic::Ordering::Relaxed;
 use tessera_api::errno::{EINTR, EPERM};
@@ -48,10 +49,14 @@ pub struct Task {
     pub resume: Option<(Resume, u64)>,
     /// What to do when it leaves its address space.
     pub departure: Departure,
-    /// Its name, if that is not the process's.
-    pub name: Option<[u8; 16]>,
-    /// Whether `exec` ignores set-id bits.
-    pub no_new_privileges: bool,
+    /// Where it wants its pages placed.
+    pub memory_policy: memory::Policy,
+    /// Its share of the adjustments to semaphores that are undone at the end.
+    pub semaphore_undo: ipc::Undo,
+    /// What it has asked of `prctl` and `personality` that only the shim acts on.
+    pub preferences: Preferences,
+    /// Whether its real user has changed since it began, or last ran a new program.
+    pub has_changed_user: bool,
 }
 
 impl Task {

@@ -210,3 +210,40 @@ CASE(a_program_with_impossible_segments_harms_only_itself) {
     IN_CHILD(copy_self(whole)->e_entry = 0x8000000000000000);
     check_refused_or_killed();
 }
+
+static int execute_at(int directory, const char *path, int flags) {
+    return syscall(SYS_execveat, directory, path, (char *[]){"name", "--helper=print_names", NULL}, NULL, flags);
+}
+
+HELPER(print_names) {
+    printf("%s %s", (char *)getauxval(AT_EXECFN), contents("/proc/self/comm"));
+    return 0;
+}
+
+CASE(execveat_starts_from_a_descriptor) {
+    IN_CHILD(copy_self(status_of(self_path).st_size));
+    OK(symlink("copy", "link"));
+    OK(dup2(OK(open(".", O_PATH)), 50));
+    OK(dup3(OK(open("copy", O_PATH)), 51, O_CLOEXEC));
+    IN_CHILD(redirect_output("out"); OK(execute_at(50, "link", 0)));
+    SAME_TEXT(contents("out"), "/dev/fd/50/link link\n");
+    FAILS(execute_at(50, "link", AT_SYMLINK_NOFOLLOW), ELOOP);
+    OK(unlink("copy"));
+    IN_CHILD(redirect_output("out"); OK(execute_at(51, "", AT_EMPTY_PATH)));
+    SAME_TEXT(contents("out"), "/dev/fd/51 copy\n");
+    FAILS(execute_at(51, "", 0), ENOENT);
+    FAILS(execute_at(51, "x", 0), ENOTDIR);
+    FAILS(execute_at(50, "", AT_EMPTY_PATH), EACCES);
+    FAILS(execute_at(99, "x", 0), EBADF);
+    FAILS(execute_at(51, "", 0xffff), EINVAL);
+}
+
+CASE(a_script_needs_a_descriptor_that_outlasts_exec) {
+    OK(symlink(self_path, "interpreter"));
+    make_script("script", "#!./interpreter --helper=print\n");
+    OK(dup2(OK(open("script", O_RDONLY)), 50));
+    IN_CHILD(redirect_output("out"); OK(execute_at(50, "", AT_EMPTY_PATH)));
+    SAME_TEXT(contents("out"), "[/dev/fd/50][--helper=print_names]");
+    OK(fcntl(50, F_SETFD, FD_CLOEXEC));
+    FAILS(execute_at(50, "", AT_EMPTY_PATH), ENOENT);
+}

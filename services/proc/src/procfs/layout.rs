@@ -1,156 +1,135 @@
-//! The names, places and modes of the files in `/proc`, and their node numbers.
+//! The names and modes of a process's files, and the node numbers of all files.
 
 use linux_raw_sys::general::{S_IFDIR, S_IFLNK, S_IFREG};
 use tessera_api::errno::ENOENT;
-use tessera_api::{GENERATED_ROOT, Pid};
+use tessera_api::{GENERATED_ROOT, PID_LIMIT, Pid};
 use tessera_sdk::Result;
 
 /// The mode of a directory that all may read.
 pub const OPEN_DIRECTORY: u32 = S_IFDIR | 0o555;
 /// The mode of a file that all may read.
 pub const OPEN_FILE: u32 = S_IFREG | 0o444;
-const LINK: u32 = S_IFLNK | 0o777;
-
-/// A file that is always there.
-pub struct Fixed<K> {
-    pub kind: K,
-    /// The directory that lists it, if it has a name of its own.
-    pub parent: Option<K>,
-    pub name: &'static str,
-    pub mode: u32,
-}
+/// The mode of a link.
+pub const LINK: u32 = S_IFLNK | 0o777;
+const SETTING: u32 = S_IFREG | 0o644;
+const SECRET: u32 = S_IFREG | 0o400;
 
 macro_rules! layout {
-    ($(#[$doc:meta])* $kinds:ident { $($kind:ident $(in $parent:ident $name:literal)?: $mode:expr,)* }) => {
-        $(#[$doc])*
+    ($($kind:ident $name:literal: $mode:expr,)*) => {
+        /// A file about one process or thread.
         #[derive(Clone, Copy, PartialEq, Eq)]
-        pub enum $kinds { $($kind,)* }
+        pub enum File { $($kind,)* }
 
-        impl $kinds {
-            /// Every kind, at the index that is its number.
-            pub const ALL: &[Fixed<Self>] = &[$(layout!(@file $kind $($parent $name)?, $mode),)*];
-
-            pub fn mode(self) -> u32 {
-                Self::ALL[self as usize].mode
-            }
-        }
-    };
-    (@file $kind:ident, $mode:expr) => { Fixed { kind: Self::$kind, parent: None, name: "", mode: $mode } };
-    (@file $kind:ident $parent:ident $name:literal, $mode:expr) => {
-        Fixed { kind: Self::$kind, parent: Some(Self::$parent), name: $name, mode: $mode }
+        /// Every kind with its name and mode, at the index that is its number. One with no name has a number instead.
+        const FILES: &[(File, &str, u32)] = &[$((File::$kind, $name, $mode),)*];
     };
 }
 
 layout! {
-    /// A file about the whole machine.
-    MachineFile {
-        Root: OPEN_DIRECTORY,
-        Published: OPEN_FILE,
-        BootArguments in Root "cmdline": OPEN_FILE,
-        Cpus in Root "cpuinfo": OPEN_FILE,
-        FileSystems in Root "filesystems": OPEN_FILE,
-        Load in Root "loadavg": OPEN_FILE,
-        Memory in Root "meminfo": OPEN_FILE,
-        Mounts in Root "mounts": LINK,
-        OwnProcess in Root "self": LINK,
-        Statistics in Root "stat": OPEN_FILE,
-        Settings in Root "sys": OPEN_DIRECTORY,
-        Tessera in Root "tessera": OPEN_DIRECTORY,
-        OwnThread in Root "thread-self": LINK,
-        Uptime in Root "uptime": OPEN_FILE,
-        Version in Root "version": OPEN_FILE,
-        KernelSettings in Settings "kernel": OPEN_DIRECTORY,
-        MemorySettings in Settings "vm": OPEN_DIRECTORY,
-        DomainName in KernelSettings "domainname": OPEN_FILE,
-        HostName in KernelSettings "hostname": OPEN_FILE,
-        Release in KernelSettings "osrelease": OPEN_FILE,
-        SystemName in KernelSettings "ostype": OPEN_FILE,
-        PidLimit in KernelSettings "pid_max": OPEN_FILE,
-        Overcommit in MemorySettings "overcommit_memory": OPEN_FILE,
-        Counters in Tessera "counters": OPEN_FILE,
-        Domains in Tessera "domains": OPEN_FILE,
+    Directory "": OPEN_DIRECTORY,
+    Descriptor "": S_IFLNK,
+    Description "": OPEN_FILE,
+    AuxiliaryVector "auxv": SECRET,
+    Children "children": OPEN_FILE,
+    Arguments "cmdline": OPEN_FILE,
+    Name "comm": SETTING,
+    WorkingDirectory "cwd": LINK,
+    Environment "environ": SECRET,
+    Program "exe": LINK,
+    Descriptors "fd": S_IFDIR | 0o500,
+    Descriptions "fdinfo": OPEN_DIRECTORY,
+    Limits "limits": OPEN_FILE,
+    Mappings "maps": OPEN_FILE,
+    Memory "mem": S_IFREG | 0o600,
+    MountInformation "mountinfo": OPEN_FILE,
+    Mounts "mounts": OPEN_FILE,
+    Network "net": OPEN_DIRECTORY,
+    OomAdjustment "oom_score_adj": SETTING,
+    Root "root": LINK,
+    Pages "smaps": OPEN_FILE,
+    PageTotals "smaps_rollup": OPEN_FILE,
+    Statistics "stat": OPEN_FILE,
+    MemoryUsage "statm": OPEN_FILE,
+    Status "status": OPEN_FILE,
+    Threads "task": OPEN_DIRECTORY,
+}
+
+impl File {
+    pub fn mode(self) -> u32 {
+        FILES[self as usize].2
+    }
+
+    /// Whether it shows the address space. Once open, it is about the program that ran then and no later one.
+    pub fn shows_space(self) -> bool {
+        use File::*;
+        matches!(self, AuxiliaryVector | Environment | Mappings | Memory | Pages | PageTotals)
     }
 }
 
-layout! {
-    /// A file about one process.
-    ProcessFile {
-        Directory: OPEN_DIRECTORY,
-        Descriptor: S_IFLNK,
-        Arguments in Directory "cmdline": OPEN_FILE,
-        Name in Directory "comm": OPEN_FILE,
-        WorkingDirectory in Directory "cwd": LINK,
-        Environment in Directory "environ": S_IFREG | 0o400,
-        Program in Directory "exe": LINK,
-        Descriptors in Directory "fd": S_IFDIR | 0o500,
-        Limits in Directory "limits": OPEN_FILE,
-        Mappings in Directory "maps": OPEN_FILE,
-        Mounts in Directory "mounts": OPEN_FILE,
-        Root in Directory "root": LINK,
-        Statistics in Directory "stat": OPEN_FILE,
-        Memory in Directory "statm": OPEN_FILE,
-        Status in Directory "status": OPEN_FILE,
-        Threads in Directory "task": OPEN_DIRECTORY,
-    }
-}
-
-/// The directory of a process or thread.
+/// Whose directory a file is in.
 #[derive(Clone, Copy)]
 pub struct Subject {
     pub task: Pid,
-    /// Whether it is the one under `task/`.
+    /// The low bits of its number's generation, so that an open file does not pass on with the number.
+    pub generation: u32,
+    /// Whether the directory is the one under `task/`, which is about the thread alone.
     pub as_thread: bool,
 }
 
-/// A file. The number tells published files, and descriptors, apart.
-#[derive(Clone, Copy)]
-pub enum Node {
-    Machine(MachineFile, u32),
-    Process(Subject, ProcessFile, u32),
+impl Subject {
+    pub fn new(task: Pid, generation: u32, as_thread: bool) -> Self {
+        Self { task, generation: generation & ((1 << GENERATION_BITS) - 1), as_thread }
+    }
+
+    /// The named files of its directory, each with its position.
+    pub fn files(self) -> impl Iterator<Item = (u32, &'static str, Node)> {
+        let absent = if self.as_thread { File::Threads } else { File::Children };
+        let present = FILES.iter().filter(move |&&(file, name, _)| !name.is_empty() && file != absent);
+        present.map(move |&(file, name, _)| (file as u32, name, Node::Process(self, file, 0)))
+    }
 }
 
-// A node's id has the kind in its low bits, then the number, the task, and whether it is under `task/`.
-const NUMBER_SHIFT: u32 = 8;
-const TASK_SHIFT: u32 = 40;
-const THREAD_BIT: u64 = 1 << 62;
+/// A file.
+#[derive(Clone, Copy)]
+pub enum Node {
+    /// An entry of the catalog.
+    Machine(u32),
+    /// The number is a descriptor's; or, if an open file [shows the space](File::shows_space), the count of `exec`s.
+    Process(Subject, File, u32),
+}
+
+// From its low bits up, a node's id has the number, the kind, the task, the generation and whether it is under `task/`.
+const NUMBER_BITS: u32 = 20;
+const KIND_BITS: u32 = 6;
+const TASK_BITS: u32 = PID_LIMIT.ilog2();
+const GENERATION_BITS: u32 = 20;
+const WIDTHS: [u32; 5] = [NUMBER_BITS, KIND_BITS, TASK_BITS, GENERATION_BITS, 1];
+
+/// The number of a node is below this.
+pub const NUMBER_LIMIT: u32 = 1 << NUMBER_BITS;
 
 impl Node {
     pub fn id(self) -> u64 {
-        let (kind, number, subject) = match self {
-            Self::Machine(file, number) => (file as u64, number, 0),
-            Self::Process(Subject { task, as_thread }, file, number) => {
-                (file as u64, number, u64::from(task.0) << TASK_SHIFT | if as_thread { THREAD_BIT } else { 0 })
+        let fields = match self {
+            Self::Machine(index) => [index, 0, 0, 0, 0],
+            Self::Process(Subject { task, generation, as_thread }, file, number) => {
+                [number, file as u32, task.0, generation, as_thread.into()]
             }
         };
-        (GENERATED_ROOT + kind) | u64::from(number) << NUMBER_SHIFT | subject
+        GENERATED_ROOT + fields.into_iter().zip(WIDTHS).rev().fold(0, |id, (field, bits)| id << bits | u64::from(field))
     }
 
     pub fn from_id(id: u64) -> Result<Self> {
-        let kind = usize::from((id as u8).wrapping_sub(GENERATED_ROOT as u8));
-        let number = (id >> NUMBER_SHIFT) as u32;
-        let subject = Subject { task: Pid(((id & !THREAD_BIT) >> TASK_SHIFT) as u32), as_thread: id & THREAD_BIT != 0 };
-        match subject.task {
-            Pid(0) => MachineFile::ALL.get(kind).map(|file| Self::Machine(file.kind, number)),
-            _ => ProcessFile::ALL.get(kind).map(|file| Self::Process(subject, file.kind, number)),
+        let mut rest = id.wrapping_sub(GENERATED_ROOT);
+        let [number, kind, task, generation, as_thread] = WIDTHS.map(|bits| {
+            let field = rest as u32 & ((1 << bits) - 1);
+            rest >>= bits;
+            field
+        });
+        if task == 0 {
+            return Ok(Self::Machine(number));
         }
-        .ok_or(ENOENT)
-    }
-
-    /// The fixed files of this directory, each with its position.
-    pub fn fixed_files(self) -> impl Iterator<Item = (u64, &'static str, Self)> {
-        let machine = MachineFile::ALL.iter().filter_map(move |file| match self {
-            Self::Machine(directory, _) if file.parent == Some(directory) => {
-                Some((file.kind as u64, file.name, Self::Machine(file.kind, 0)))
-            }
-            _ => None,
-        });
-        let process = ProcessFile::ALL.iter().filter_map(move |file| match self {
-            Self::Process(subject, _, _) if subject.as_thread && file.kind == ProcessFile::Threads => None,
-            Self::Process(subject, directory, _) if file.parent == Some(directory) => {
-                Some((file.kind as u64, file.name, Self::Process(subject, file.kind, 0)))
-            }
-            _ => None,
-        });
-        machine.chain(process)
+        let file = FILES.get(kind as usize).ok_or(ENOENT)?.0;
+        Ok(Self::Process(Subject { task: Pid(task), generation, as_thread: as_thread != 0 }, file, number))
     }
 }

@@ -1,35 +1,37 @@
 //! The `Generated` interface: finding and listing the files of `/proc`, and who may see them.
 
+mod catalog;
 mod layout;
 mod load;
 mod machine;
+mod memory;
+mod portrait;
 mod process;
+mod processors;
 
-use crate::credentials::is_wholly;
+pub use catalog::Catalog;
+pub use load::Averages;
+
+use crate::access::Judged;
 use crate::process::{Life, Name};
-use crate::service::copy_out;
 use crate::{ProcessManager, State};
-use alloc::vec::Vec;
-use layout::{MachineFile, Node, OPEN_DIRECTORY, ProcessFile, Subject};
-use linux_raw_sys::general::{CAP_SYS_PTRACE, O_ACCMODE, O_RDONLY, O_WRONLY, S_IFLNK, S_IFMT};
-use tessera_api::errno::{EACCES, EEXIST, EINVAL, ENOENT, ESRCH};
-use tessera_api::{Descriptor, Generated, GeneratedEntry, GeneratedNode, LinkTarget, OpenGenerated, Pid, Viewer};
-use tessera_sdk::fallible::{Text, TryGrow, try_to_vec};
+use catalog::{NETWORK, ROOT};
+use layout::{File, NUMBER_LIMIT, Node, OPEN_DIRECTORY, Subject};
+use linux_raw_sys::general::{O_ACCMODE, O_RDONLY, O_WRONLY, S_IFLNK, S_IFMT, S_IWUSR};
+use tessera_api::errno::{EACCES, EBADF, EINVAL, ENOENT, EOVERFLOW, EPERM, ESRCH};
+use tessera_api::{
+    CredentialId, Descriptor, Generated, GeneratedEntry, GeneratedNode, Inspected, LinkTarget, OpenGenerated, Pid,
+    Processes, Viewer,
+};
+use tessera_sdk::fallible::Text;
 use tessera_sdk::{Error, Lease, LeaseMut, Result};
 
-/// The position of a directory's first numbered file. Fixed files come before it.
-const NUMBERED: u64 = 256;
+/// The position of a directory's first numbered file. Named files come before it.
+const NUMBERED: u32 = NUMBER_LIMIT;
+/// How much of one write to a file of text is looked at.
+const LONGEST_SETTING: usize = 256;
 
 type FileName = Name<32>;
-
-/// What `/proc` remembers between calls.
-#[derive(Default)]
-pub struct Records {
-    published: Vec<(FileName, Vec<u8>)>,
-    load: load::Averages,
-    /// The user and system time last reported, which must never seem to fall.
-    busy: [u64; 2],
-}
 
 /// A process that has gone takes its files with it.
 fn gone(error: Error) -> Error {
@@ -44,32 +46,43 @@ fn parse_number(name: &[u8]) -> Result<u32> {
     }
 }
 
-fn directory_of(task: Pid, as_thread: bool) -> Node {
-    Node::Process(Subject { task, as_thread }, ProcessFile::Directory, 0)
-}
-
 impl State {
-    /// The process that `task` is part of, if the viewer may see its memory and files.
-    fn open_to(&self, viewer: Viewer, task: Pid) -> Result<Pid> {
-        let pid = self.namespace.owner(task).map_err(gone)?;
-        let (process, own) = (self.namespace.process(pid)?, self.credentials.get(viewer.credential)?);
-        let theirs = self.credentials.get(process.credential)?;
-        // An open file outlasts its opener, whose number may by now be another user's.
-        let allowed = pid == viewer.process && theirs.user.real == own.user.real
-            || own.can(CAP_SYS_PTRACE)
-            || !process.guarded && is_wholly(theirs, own.user.files, own.group.files);
-        if allowed { Ok(pid) } else { Err(EACCES) }
+    fn directory_of(&self, task: Pid, as_thread: bool) -> Result<Node> {
+        let generation = self.namespace.number(task)?.generation;
+        Ok(Node::Process(Subject::new(task, generation, as_thread), File::Directory, 0))
+    }
+
+    /// The process that a subject is part of, unless its number has passed on.
+    fn process_of(&self, subject: Subject) -> Result<Pid> {
+        let now = Subject::new(subject.task, self.namespace.number(subject.task)?.generation, subject.as_thread);
+        if now.generation == subject.generation { self.namespace.owner(subject.task) } else { Err(ESRCH) }
+    }
+
+    /// The task whose `/proc/N` has this id.
+    pub fn task_of_directory(&self, id: u64) -> Result<Pid> {
+        match Node::from_id(id) {
+            Ok(Node::Process(subject, File::Directory, _)) if !subject.as_thread => {
+                self.process_of(subject).map(|_| subject.task)
+            }
+            _ => Err(EBADF),
+        }
+    }
+
+    /// `EACCES` unless the viewer may see a subject's memory and files.
+    fn open_to(&self, viewer: Viewer, subject: Subject) -> Result<Inspected> {
+        self.process_of(subject)?;
+        self.may_inspect(viewer, Judged::ByFileIds, subject.task)
+            .map_err(|error| if error == EPERM { EACCES } else { error })
     }
 
     /// The user and group that own a process's file.
-    fn owner_of(&self, viewer: Viewer, task: Pid, file: ProcessFile) -> Result<(u32, u32)> {
-        let pid = self.namespace.owner(task).map_err(gone)?;
-        let process = self.namespace.process(pid)?;
-        let ids = self.credentials.get(process.credential)?;
-        Ok(if file.mode() == OPEN_DIRECTORY || !process.guarded && process.life != Life::Zombie {
+    fn owner_of(&self, viewer: Viewer, subject: Subject, file: File) -> Result<(u32, u32)> {
+        let pid = self.process_of(subject)?;
+        let (process, ids) = (self.namespace.process(pid)?, self.credentials_of(subject.task)?);
+        Ok(if file.mode() == OPEN_DIRECTORY || process.dumpable && process.life != Life::Zombie {
             (ids.user.effective, ids.group.effective)
-        } else if file == ProcessFile::Descriptors && pid == viewer.process {
-            // A process may always list its own descriptors, and `fs` decides by the owner.
+        } else if pid == viewer.process && (file == File::Descriptors || file == File::Name && subject.as_thread) {
+            // A process may always list its descriptors and name its threads, and `fs` decides by the owner.
             (self.credentials.get(viewer.credential)?.user.files, 0)
         } else {
             (0, 0)
@@ -78,150 +91,194 @@ impl State {
 }
 
 impl ProcessManager {
-    fn process_of(&self, task: Pid) -> Result<Pid> {
-        self.state.lock().namespace.owner(task).map_err(gone)
+    /// A subject's first open descriptor numbered `from` or higher.
+    fn next_descriptor(&self, subject: Subject, from: u32) -> Result<Descriptor> {
+        let pid = self.state.lock().process_of(subject)?;
+        self.needs.inspection.descriptor(pid, subject.task, from).map_err(gone)
     }
 
-    fn descriptor(&self, process: Pid, number: u32) -> Result<Descriptor> {
-        let descriptor = self.needs.tasks.descriptor(process, number).map_err(gone)?;
-        if descriptor.number == number { Ok(descriptor) } else { Err(ENOENT) }
+    fn descriptor(&self, subject: Subject, number: u32) -> Result<Descriptor> {
+        Some(self.next_descriptor(subject, number)?).filter(|found| found.number == number).ok_or(ENOENT)
     }
 
     /// A file's attributes, if it exists.
     fn describe(&self, viewer: Viewer, node: Node) -> Result<GeneratedNode> {
-        let (task, file, number) = match node {
-            Node::Machine(file, _) => {
-                return Ok(GeneratedNode { id: node.id(), mode: file.mode(), ..Default::default() });
+        let (subject, file, number) = match node {
+            Node::Machine(index) => {
+                return Ok(GeneratedNode {
+                    id: node.id(),
+                    mode: self.catalog.lock().mode(index)?,
+                    ..Default::default()
+                });
             }
-            Node::Process(subject, file, number) => (subject.task, file, number),
+            Node::Process(subject, file, number) => (subject, file, number),
         };
-        let (user, group) = self.state.lock().owner_of(viewer, task, file)?;
-        let mut mode = file.mode();
-        if file == ProcessFile::Descriptor {
-            mode |= match self.descriptor(self.process_of(task)?, number)?.flags & O_ACCMODE {
-                O_RDONLY => 0o500,
-                O_WRONLY => 0o300,
-                _ => 0o700,
+        let (user, group) = self.state.lock().owner_of(viewer, subject, file)?;
+        let mode = file.mode()
+            | match file {
+                File::Description => self.descriptor(subject, number).map(|_| 0)?,
+                File::Descriptor => match self.descriptor(subject, number)?.flags & O_ACCMODE {
+                    O_RDONLY => 0o500,
+                    O_WRONLY => 0o300,
+                    _ => 0o700,
+                },
+                _ => 0,
             };
-        }
         Ok(GeneratedNode { id: node.id(), mode, user, group, direct: (mode & S_IFMT == S_IFLNK).into() })
     }
 
-    /// A file of a directory that is not one of its fixed ones.
-    fn find_changing(&self, directory: Node, name: &[u8]) -> Result<Node> {
+    /// The kind of file that a directory has for each descriptor.
+    fn kind_in(&self, viewer: Viewer, subject: Subject, directory: File) -> Result<File> {
         match directory {
-            Node::Machine(MachineFile::Root, _) => Ok(directory_of(Pid(parse_number(name)?), false)),
-            Node::Machine(MachineFile::Tessera, _) => {
-                let index = self.procfs.lock().published.iter().position(|(known, _)| known.text() == name);
-                Ok(Node::Machine(MachineFile::Published, index.ok_or(ENOENT)? as u32))
-            }
-            Node::Process(subject, ProcessFile::Descriptors, _) => {
-                Ok(Node::Process(subject, ProcessFile::Descriptor, parse_number(name)?))
-            }
-            Node::Process(subject, ProcessFile::Threads, _) => {
-                let thread = Pid(parse_number(name)?);
-                let belongs = self.process_of(thread)? == self.process_of(subject.task)?;
-                if belongs { Ok(directory_of(thread, true)) } else { Err(ENOENT) }
-            }
+            File::Descriptors => Ok(File::Descriptor),
+            File::Descriptions => self.state.lock().open_to(viewer, subject).map(|_| File::Description),
             _ => Err(ENOENT),
         }
     }
 
-    /// The first such file numbered `from` or higher, with its number and name.
-    fn next_changing(&self, directory: Node, from: u32) -> Result<(u32, FileName, Node)> {
+    /// What a name in a directory would be, if it exists.
+    fn find(&self, viewer: Viewer, directory: Node, name: &[u8]) -> Result<Node> {
+        match (directory, parse_number(name)) {
+            (Node::Machine(ROOT), Ok(task)) => self.state.lock().directory_of(Pid(task), false),
+            (Node::Machine(index), _) => self.find_in_catalog(index, name).map(Node::Machine),
+            (Node::Process(_, File::Network, _), _) => self.find_in_catalog(NETWORK, name).map(Node::Machine),
+            (Node::Process(subject, File::Directory, _), _) => {
+                subject.files().find(|(_, known, _)| known.as_bytes() == name).map(|(.., node)| node).ok_or(ENOENT)
+            }
+            (Node::Process(subject, File::Threads, _), thread) => {
+                let (state, thread) = (self.state.lock(), Pid(thread?));
+                let belongs = state.namespace.owner(thread)? == state.process_of(subject)?;
+                if belongs { state.directory_of(thread, true) } else { Err(ENOENT) }
+            }
+            (Node::Process(subject, directory, _), number) => {
+                Ok(Node::Process(subject, self.kind_in(viewer, subject, directory)?, number?))
+            }
+        }
+    }
+
+    /// A directory's first named file at or after a position.
+    fn next_named(&self, directory: Node, from: u32) -> Result<Option<(u32, FileName, Node)>> {
+        let index = match directory {
+            Node::Machine(index) => index,
+            Node::Process(_, File::Network, _) => NETWORK,
+            Node::Process(subject, File::Directory, _) => {
+                let found = subject.files().find(|&(at, ..)| at >= from);
+                return Ok(found.map(|(at, name, node)| (at, Name::new(name.as_bytes()), node)));
+            }
+            Node::Process(..) => return Ok(None),
+        };
+        Ok(self.whole_catalog()?.children(index, from).next().map(|(at, name)| (at, *name, Node::Machine(at))))
+    }
+
+    /// The same for its numbered files.
+    fn next_numbered(&self, viewer: Viewer, directory: Node, position: u32) -> Result<(u32, FileName, Node)> {
+        let from = position.saturating_sub(NUMBERED);
         let (number, node) = match directory {
-            Node::Machine(MachineFile::Root, _) => {
-                let pid = self.state.lock().namespace.processes(from).next().ok_or(ENOENT)?.0;
-                (pid.0, directory_of(pid, false))
+            Node::Machine(ROOT) => {
+                let state = self.state.lock();
+                let pid = state.namespace.processes(from).next().ok_or(ENOENT)?.0;
+                (pid.0, state.directory_of(pid, false)?)
             }
-            Node::Machine(MachineFile::Tessera, _) => {
-                let name = self.procfs.lock().published.get(from as usize).ok_or(ENOENT)?.0;
-                return Ok((from, name, Node::Machine(MachineFile::Published, from)));
+            Node::Machine(_) => return Err(ENOENT),
+            Node::Process(subject, File::Threads, _) => {
+                let state = self.state.lock();
+                let threads = state.namespace.process(state.process_of(subject)?)?.all_threads();
+                let tid = threads.map(|thread| thread.tid.0).filter(|&tid| tid >= from).min().ok_or(ENOENT)?;
+                (tid, state.directory_of(Pid(tid), true)?)
             }
-            Node::Process(subject, ProcessFile::Descriptors, _) => {
-                let number = self.needs.tasks.descriptor(self.process_of(subject.task)?, from).map_err(gone)?.number;
-                (number, Node::Process(subject, ProcessFile::Descriptor, number))
+            Node::Process(subject, directory, _) => {
+                let kind = self.kind_in(viewer, subject, directory)?;
+                let number = self.next_descriptor(subject, from)?.number;
+                (number, Node::Process(subject, kind, number))
             }
-            Node::Process(subject, ProcessFile::Threads, _) => {
-                let namespace = &self.state.lock().namespace;
-                let pid = namespace.owner(subject.task).map_err(gone)?;
-                let threads = namespace.process(pid)?.threads.iter().chain([&pid]);
-                let number = threads.map(|thread| thread.0).filter(|&thread| thread >= from).min().ok_or(ENOENT)?;
-                (number, directory_of(Pid(number), true))
-            }
-            _ => return Err(ENOENT),
         };
         let mut name = Text::default();
         write!(name, "{number}")?;
-        Ok((number, Name::new(&name.0), node))
+        Ok((NUMBERED + number, Name::new(&name.0), node))
+    }
+
+    /// `EACCES` unless a file about the machine is a tunable, and the writer is root. No capability stands in for that.
+    fn check_tuner(&self, writer: CredentialId, index: u32) -> Result<()> {
+        let tunable = self.catalog.lock().mode(index)? & S_IWUSR != 0;
+        if tunable && self.credentials(writer)?.user.effective == 0 { Ok(()) } else { Err(EACCES) }
     }
 }
 
 impl Generated for ProcessManager {
     fn look_up(&self, viewer: Viewer, directory: u64, name: &[u8]) -> Result<GeneratedNode> {
-        let directory = Node::from_id(directory)?;
-        match directory.fixed_files().find(|(_, fixed, _)| fixed.as_bytes() == name) {
-            Some((.., node)) => self.describe(viewer, node),
-            None => self.describe(viewer, self.find_changing(directory, name)?),
-        }
+        self.find(viewer, Node::from_id(directory)?, name).and_then(|node| self.describe(viewer, node)).map_err(gone)
     }
 
     fn entry(&self, viewer: Viewer, directory: u64, position: u64) -> Result<GeneratedEntry> {
-        let directory = Node::from_id(directory)?;
-        if let Some((at, name, node)) = directory.fixed_files().find(|&(at, ..)| at >= position) {
-            let name = FileName::new(name.as_bytes()).0;
-            return Ok(GeneratedEntry { node: self.describe(viewer, node)?, next: at + 1, name });
-        }
-        let mut position = position.max(NUMBERED);
+        let (directory, mut position) = (Node::from_id(directory)?, u32::try_from(position).map_err(|_| ENOENT)?);
         loop {
-            let from = u32::try_from(position - NUMBERED).map_err(|_| ENOENT)?;
-            let (number, name, node) = self.next_changing(directory, from)?;
-            position = NUMBERED + u64::from(number) + 1;
+            let named = self.next_named(directory, position)?;
+            let (at, name, node) =
+                named.map_or_else(|| self.next_numbered(viewer, directory, position), Ok).map_err(gone)?;
+            position = at + 1;
             match self.describe(viewer, node) {
                 // It went away a moment ago, which must not end the listing.
-                Err(ENOENT) => {}
-                node => return Ok(GeneratedEntry { node: node?, next: position, name: name.0 }),
+                Err(ENOENT | ESRCH) => {}
+                node => return Ok(GeneratedEntry { node: node?, next: position.into(), name: name.0 }),
             }
         }
     }
 
+    fn open(&self, viewer: Viewer, id: u64, flags: u32) -> Result<OpenGenerated> {
+        match Node::from_id(id)? {
+            Node::Machine(index) if flags & O_ACCMODE != O_RDONLY => self.check_tuner(viewer.credential, index)?,
+            Node::Process(subject, file, _) if file.shows_space() => {
+                let state = self.state.lock();
+                let execs = state.namespace.process(state.open_to(viewer, subject)?.process)?.execs;
+                let node =
+                    if execs < NUMBER_LIMIT { Node::Process(subject, file, execs) } else { return Err(EOVERFLOW) };
+                return Ok(OpenGenerated { node: node.id(), unbuffered: (file == File::Memory).into() });
+            }
+            _ => {}
+        }
+        Ok(OpenGenerated { node: id, unbuffered: 0 })
+    }
+
     fn contents(&self, viewer: Viewer, node: u64, into: LeaseMut<'_>) -> Result<usize> {
         match Node::from_id(node)? {
-            Node::Machine(file, number) => copy_out(&self.machine_text(viewer, file, number)?.0, into),
-            Node::Process(subject, file, number) => self.process_contents(viewer, subject.task, file, number, into),
+            Node::Machine(index) => self.machine_contents(viewer, index, into),
+            Node::Process(subject, file, execs) if file.shows_space() => {
+                self.with_space(viewer, subject, execs, |target| self.space_contents(target, file, into))
+            }
+            Node::Process(subject, file, number) => self.process_contents(viewer, subject, file, number, into),
         }
     }
 
-    fn open(&self, _: Viewer, node: u64, flags: u32) -> Result<OpenGenerated> {
-        if flags & O_ACCMODE == O_RDONLY { Ok(OpenGenerated { node, unbuffered: 0 }) } else { Err(EACCES) }
+    fn read(&self, viewer: Viewer, node: u64, offset: u64, into: LeaseMut<'_>) -> Result<usize> {
+        let Node::Process(subject, File::Memory, execs) = Node::from_id(node)? else { return Err(EINVAL) };
+        self.with_space(viewer, subject, execs, |target| self.read_memory(target, offset, into))
     }
 
-    fn read(&self, _: Viewer, _: u64, _: u64, _: LeaseMut<'_>) -> Result<usize> {
-        Err(EINVAL)
-    }
-
-    fn write(&self, _: Viewer, _: u64, _: u64, _: Lease<'_>) -> Result<usize> {
-        Err(EINVAL)
+    fn write(&self, viewer: Viewer, node: u64, offset: u64, from: Lease<'_>) -> Result<usize> {
+        let node = Node::from_id(node)?;
+        if let Node::Process(subject, File::Memory, execs) = node {
+            return self.with_space(viewer, subject, execs, |target| self.write_memory(target, offset, from));
+        }
+        let mut buffer = [0; LONGEST_SETTING];
+        let text = &mut buffer[..from.len().min(LONGEST_SETTING)];
+        from.read(0, text)?;
+        match node {
+            // As on Linux, a tunable takes its value from the start of the file and ignores what comes later.
+            Node::Machine(_) if offset != 0 || text.is_empty() => Ok(()),
+            Node::Machine(index) => {
+                self.check_tuner(viewer.credential, index).and_then(|()| self.tune_machine(index, text))
+            }
+            Node::Process(subject, file, _) => self.state.lock().write_setting(viewer, subject, file, text),
+        }?;
+        Ok(from.len())
     }
 
     fn follow(&self, viewer: Viewer, node: u64) -> Result<LinkTarget> {
-        match Node::from_id(node)? {
-            Node::Process(subject, file, number) => self.link_target(viewer, subject.task, file, number),
-            Node::Machine(..) => Err(EINVAL),
-        }
+        let Node::Process(subject, file, number) = Node::from_id(node)? else { return Err(EINVAL) };
+        self.link_target(viewer, subject, file, number).map_err(gone)
     }
 
     fn publish(&self, name: &[u8], text: &[u8]) -> Result<()> {
-        let stored = FileName::new(name);
-        if stored.text() != name || name.contains(&b'/') || matches!(name, b"" | b"." | b"..") {
-            return Err(EINVAL);
-        }
-        let published = &mut self.procfs.lock().published;
-        if Node::Machine(MachineFile::Tessera, 0).fixed_files().any(|(_, fixed, _)| fixed.as_bytes() == name)
-            || published.iter().any(|(known, _)| known.text() == name)
-        {
-            return Err(EEXIST);
-        }
-        published.try_push((stored, try_to_vec(text)?))
+        self.add_published(name, text)
     }
 }

@@ -1,16 +1,15 @@
-//! The text and the links of the files about one process.
+//! The text and the links of the files about one process or thread.
 
 use super::gone;
-use super::layout::ProcessFile;
-use super::machine::{PAGE_KIBIBYTES, TICK};
+use super::layout::{File, Subject};
+use super::memory::empty_if_gone;
 use crate::limits::{Limits, UNLIMITED};
-use crate::namespace::Control;
-use crate::process::{Life, Process};
-use crate::service::copy_out;
+use crate::namespace::Chain;
+use crate::process::Name;
 use crate::{ProcessManager, State};
-use linux_raw_sys::general::RLIMIT_RSS;
-use tessera_api::errno::{EINVAL, EISDIR, ENOENT, ESRCH};
-use tessera_api::{ContextId, Handle, LIMIT_COUNT, LinkTarget, Origin, Pid, SpaceUsage, TaskSnapshot, Usage, Viewer};
+use linux_raw_sys::general::CAP_SYS_RESOURCE;
+use tessera_api::errno::{EACCES, EINVAL, EISDIR, ENOENT};
+use tessera_api::{ContextId, Handle, Inspected, LIMIT_COUNT, LinkTarget, Origin, Viewer, copy_out, parse_tunable};
 use tessera_sdk::fallible::{Text, TryGrow};
 use tessera_sdk::{LeaseMut, MAX_BYTES, PAGE_SIZE, Result};
 
@@ -34,191 +33,140 @@ const LIMIT_LABELS: [(&str, &str); LIMIT_COUNT] = [
     ("realtime timeout", "us"),
 ];
 
-/// A process, with what the shim and `mm` said of it a moment ago.
-struct Portrait<'a> {
-    state: &'a State,
-    /// The number that it was asked for by.
-    task: Pid,
-    pid: Pid,
-    process: &'a Process,
-    /// All zeros once its threads have gone.
-    threads: TaskSnapshot,
-    space: SpaceUsage,
+/// Appends what a peer supplies. It may cut that to fit, so a full buffer may be too small.
+fn append(text: &mut Text, supply: impl Fn(LeaseMut<'_>) -> Result<usize>) -> Result<()> {
+    let (start, mut room) = (text.0.len(), PAGE_SIZE);
+    loop {
+        text.0.try_resize_with(start.saturating_add(room), || 0)?;
+        let length = supply((&mut text.0[start..]).into())?;
+        if length < room {
+            text.0.truncate(start + length);
+            return Ok(());
+        }
+        room = length.saturating_mul(2);
+    }
 }
 
 impl ProcessManager {
     pub(super) fn process_contents(
         &self,
         viewer: Viewer,
-        task: Pid,
-        file: ProcessFile,
+        subject: Subject,
+        file: File,
         number: u32,
         into: LeaseMut<'_>,
     ) -> Result<usize> {
-        let pid = match file {
-            ProcessFile::Environment | ProcessFile::Mappings => self.state.lock().open_to(viewer, task)?,
-            _ => self.state.lock().namespace.owner(task)?,
-        };
-        let (tasks, mut text) = (self.needs.tasks, Text::default());
+        let (files, mut text) = (self.needs.files, Text::default());
         match file {
-            ProcessFile::Directory | ProcessFile::Descriptors | ProcessFile::Threads => Err(EISDIR),
-            ProcessFile::Arguments | ProcessFile::Environment => {
-                return match tasks.arguments(pid, file == ProcessFile::Environment, into) {
-                    Err(ESRCH) => Ok(0),
-                    length => length,
-                };
+            File::Arguments => {
+                let state = self.state.lock();
+                let process = state.process_of(subject)?;
+                let target =
+                    Inspected { space: state.namespace.process(process)?.space, process, thread: subject.task };
+                drop(state);
+                return empty_if_gone(self.arguments(target, into));
             }
-            ProcessFile::Mappings => {
-                return tasks.inspect(pid).map_or(Ok(0), |threads| self.needs.memory.describe(threads.space, into));
+            File::Descriptor | File::Program | File::WorkingDirectory | File::Root => {
+                self.write_path(&mut text, viewer, self.link_target(viewer, subject, file, number).map_err(gone)?)
             }
-            ProcessFile::Descriptor | ProcessFile::Program | ProcessFile::WorkingDirectory | ProcessFile::Root => {
-                self.write_path(&mut text, viewer, self.link_target(viewer, task, file, number)?)
-            }
-            ProcessFile::Mounts => self.write_mounts(&mut text),
-            ProcessFile::Name => {
-                text.0.try_extend(self.state.lock().namespace.process(pid)?.name.text())?;
-                writeln!(text)
-            }
-            ProcessFile::Limits => write_limits(&mut text, &self.state.lock().namespace.process(pid)?.limits),
-            ProcessFile::Statistics => self.portray(task, pid, |portrait| portrait.write_statistics(&mut text)),
-            ProcessFile::Status => self.portray(task, pid, |portrait| portrait.write_status(&mut text)),
-            ProcessFile::Memory => self.portray(task, pid, |Portrait { space, .. }| {
-                writeln!(text, "{} {} 0 0 0 0 0", space.virtual_pages, space.resident_pages)
-            }),
+            File::Description => self.write_description(&mut text, viewer, subject, number),
+            File::Mounts => append(&mut text, |room| files.mount_table(room)),
+            File::MountInformation => append(&mut text, |room| files.mount_information(room)),
+            File::Statistics | File::Status | File::MemoryUsage => self.portray(&mut text, viewer, subject, file),
+            _ => self.state.lock().write_record(&mut text, subject, file),
         }?;
         copy_out(&text.0, into)
     }
 
-    pub(super) fn link_target(&self, viewer: Viewer, task: Pid, file: ProcessFile, number: u32) -> Result<LinkTarget> {
-        let pid = self.state.lock().open_to(viewer, task)?;
-        let handle = match file {
-            ProcessFile::Descriptor => self.descriptor(pid, number)?.handle,
-            ProcessFile::Program => {
-                let state = self.state.lock();
-                state.programs.handle(state.namespace.process(pid).map_err(gone)?.program).ok_or(ENOENT)?
-            }
-            ProcessFile::WorkingDirectory | ProcessFile::Root => {
-                let handle = if file == ProcessFile::Root { Handle::NONE } else { Handle::WORKING_DIRECTORY };
-                let context = self.needs.tasks.inspect(pid).map_err(gone)?.context;
-                return if context == ContextId::NONE { Err(ENOENT) } else { Ok(LinkTarget { handle, context }) };
-            }
-            _ => return Err(EINVAL),
-        };
-        // A descriptor that is no file of `fs` must not be taken for the root.
-        if handle == Handle::NONE { Err(ENOENT) } else { Ok(LinkTarget { handle, context: ContextId::INITIAL }) }
+    /// Runs `look` on a subject that is open to the viewer. An `exec` meanwhile may have closed it, so that is checked
+    /// again before anything is shown.
+    fn while_open<T>(&self, viewer: Viewer, subject: Subject, look: impl FnOnce(Inspected) -> Result<T>) -> Result<T> {
+        let target = self.state.lock().open_to(viewer, subject)?;
+        let seen = look(target)?;
+        self.state.lock().open_to(viewer, subject).map(|_| seen)
+    }
+
+    pub(super) fn link_target(&self, viewer: Viewer, subject: Subject, file: File, number: u32) -> Result<LinkTarget> {
+        self.while_open(viewer, subject, |Inspected { process, thread, .. }| {
+            let handle = match file {
+                File::Descriptor => self.descriptor(subject, number)?.handle,
+                File::Program => {
+                    let state = self.state.lock();
+                    state.programs.handle(state.namespace.process(process)?.program).ok_or(ENOENT)?
+                }
+                File::WorkingDirectory | File::Root => {
+                    let handle = if file == File::Root { Handle::NONE } else { Handle::WORKING_DIRECTORY };
+                    let context = self.needs.inspection.thread(process, thread)?.context;
+                    return if context == ContextId::NONE { Err(ENOENT) } else { Ok(LinkTarget { handle, context }) };
+                }
+                _ => return Err(EINVAL),
+            };
+            Ok(LinkTarget { handle, context: ContextId::INITIAL })
+        })
     }
 
     fn write_path(&self, text: &mut Text, viewer: Viewer, target: LinkTarget) -> Result<()> {
+        let (inspection, process) = (self.needs.inspection, viewer.process);
+        let own = || inspection.thread(process, inspection.calling_thread(process)?);
         let context = match target.handle {
             Handle::NONE => return write!(text, "/"),
             Handle::WORKING_DIRECTORY => target.context,
-            _ => self.needs.tasks.inspect(viewer.process).map_or(target.context, |own| own.context),
+            _ => own().map_or(target.context, |own| own.context),
         };
-        let origin = Origin { context, at: target.handle, process: viewer.process, credential: viewer.credential };
+        let origin = Origin { context, at: target.handle, process, credential: viewer.credential };
         text.0.try_resize_with(MAX_BYTES, || 0)?;
         let length = self.needs.files.path_of(origin, &mut text.0)?;
         text.0.truncate(length);
         Ok(())
     }
 
-    /// `fs` cuts the table to fit, so a full buffer may be too small.
-    fn write_mounts(&self, text: &mut Text) -> Result<()> {
-        let mut length = 0;
-        while length >= text.0.len() {
-            text.0.try_resize_with(length.saturating_mul(2).max(PAGE_SIZE), || 0)?;
-            length = self.needs.files.mount_table(text.0.as_mut_slice().into())?;
-        }
-        text.0.truncate(length);
-        Ok(())
-    }
-
-    fn portray(&self, task: Pid, pid: Pid, write: impl FnOnce(&Portrait<'_>) -> Result<()>) -> Result<()> {
-        // A process that is beginning or ending has no threads or no address space.
-        let threads = self.needs.tasks.inspect(pid);
-        let space = threads.and_then(|threads| self.needs.memory.usage(threads.space)).unwrap_or_default();
-        let state = &*self.state.lock();
-        let process = state.namespace.process(pid)?;
-        write(&Portrait { state, task, pid, process, threads: threads.unwrap_or_default(), space })
+    fn write_description(&self, text: &mut Text, viewer: Viewer, subject: Subject, number: u32) -> Result<()> {
+        self.while_open(viewer, subject, |Inspected { process, thread, .. }| {
+            let descriptor = self.descriptor(subject, number)?;
+            let [position, mount, inode] = self.needs.files.describe(descriptor.handle).map_err(|_| ENOENT)?;
+            writeln!(text, "pos:\t{position}\nflags:\t0{:o}\nmnt_id:\t{mount}\nino:\t{inode}", descriptor.flags)?;
+            append(text, |room| self.needs.inspection.describe_descriptor(process, thread, number, room))
+        })
     }
 }
 
-impl Portrait<'_> {
-    fn condition(&self) -> (char, &'static str) {
-        match self.process.life {
-            Life::Zombie => ('Z', "zombie"),
-            Life::Stopped => ('T', "stopped"),
-            Life::Alive if self.threads.running == 0 && self.threads.threads != 0 => ('S', "sleeping"),
-            Life::Alive => ('R', "running"),
-        }
-    }
-
-    fn usage(&self) -> Usage {
-        if self.process.life == Life::Zombie { self.process.usage } else { self.threads.usage }
-    }
-
-    /// The 52 fields of `stat`. Addresses are zero, as Linux shows them to a stranger.
-    fn write_statistics(&self, text: &mut Text) -> Result<()> {
-        let Self { process, threads, space, .. } = self;
-        write!(text, "{} (", self.task.0)?;
-        text.0.try_extend(process.name.text())?;
-        write!(text, ") {} {} {} {}", self.condition().0, process.parent.0, process.group.0, process.session.0)?;
-        match self.state.control_of(process) {
-            Some(Control { terminal, foreground, .. }) => write!(text, " {terminal} {}", foreground.0),
-            None => write!(text, " 0 -1"),
-        }?;
-        let (own, children) = (self.usage(), process.children_usage);
-        write!(text, " 0 {} {} 0 0", own.faults.wrapping_add(space.faults), children.faults)?;
-        for time in [own.user_time, own.system_time, children.user_time, children.system_time] {
-            write!(text, " {}", time / TICK)?;
-        }
-        let priority = threads.nice.saturating_add(20);
-        write!(text, " {priority} {} {} 0 {}", threads.nice, threads.threads.max(1), process.started / TICK)?;
-        let (bytes, most) = (space.virtual_pages.saturating_mul(PAGE_SIZE as u64), process.limits[RLIMIT_RSS as usize]);
-        write!(text, " {bytes} {} {} 0 0 0 0 0", space.resident_pages, most.soft)?;
-        for signals in [threads.pending, threads.blocked, threads.ignored, threads.caught] {
-            write!(text, " {}", signals & 0x7fff_ffff)?;
-        }
-        let status = process.event.filter(|_| process.life == Life::Zombie).unwrap_or(0);
-        writeln!(text, " 0 0 0 {} 0 0 0 0 0 0 0 0 0 0 0 0 0 {status}", process.exit_signal)
-    }
-
-    fn write_status(&self, text: &mut Text) -> Result<()> {
-        let Self { process, threads, space, .. } = self;
-        write!(text, "Name:\t")?;
-        for byte in process.name.text() {
-            text.0.try_extend(match byte {
-                b'\n' => b"\\n",
-                b'\\' => b"\\\\",
-                _ => core::slice::from_ref(byte),
-            })?;
-        }
-        let (letter, word) = self.condition();
-        writeln!(text, "\nState:\t{letter} ({word})\nTgid:\t{}\nNgid:\t0", self.pid.0)?;
-        writeln!(text, "Pid:\t{}\nPPid:\t{}\nTracerPid:\t0", self.task.0, process.parent.0)?;
-        let credentials = self.state.credentials.get(process.credential)?;
-        for (label, ids) in [("Uid", credentials.user), ("Gid", credentials.group)] {
-            writeln!(text, "{label}:\t{}\t{}\t{}\t{}", ids.real, ids.effective, ids.saved, ids.files)?;
-        }
-        write!(text, "Groups:\t")?;
-        let groups = self.state.credentials.groups(process.credential)?;
-        groups.iter().try_for_each(|group| write!(text, "{group} "))?;
-        writeln!(text, "{}", if groups.is_empty() { " " } else { "" })?;
-        for (label, pid) in [("tgid", self.pid), ("pid", self.task), ("pgid", process.group), ("sid", process.session)]
-        {
-            writeln!(text, "NS{label}:\t{}", pid.0)?;
-        }
-        if process.life != Life::Zombie {
-            for (label, pages) in [("VmSize", space.virtual_pages), ("VmRSS", space.resident_pages)] {
-                writeln!(text, "{label}:\t{:8} kB", pages.saturating_mul(PAGE_KIBIBYTES))?;
+impl State {
+    /// The text of a file that needs no other service.
+    fn write_record(&self, text: &mut Text, subject: Subject, file: File) -> Result<()> {
+        let pid = self.process_of(subject)?;
+        let process = self.namespace.process(pid)?;
+        match file {
+            File::Name => {
+                text.0.try_extend(self.namespace.thread(subject.task)?.name.text()).and_then(|()| writeln!(text))
             }
+            File::Limits => write_limits(text, &process.limits),
+            File::OomAdjustment => writeln!(text, "{}", process.oom_adjustment[0]),
+            File::Children => {
+                let mut own =
+                    self.namespace.walk(Chain::Children, pid).filter(|(_, child)| child.creator == subject.task);
+                own.try_for_each(|(child, _)| write!(text, "{} ", child.0))
+            }
+            _ => Err(EISDIR),
         }
-        writeln!(text, "Threads:\t{}", threads.threads.max(1))?;
-        let TaskSnapshot { pending, blocked, ignored, caught, .. } = threads;
-        for (label, signals) in [("ShdPnd", pending), ("SigBlk", blocked), ("SigIgn", ignored), ("SigCgt", caught)] {
-            writeln!(text, "{label}:\t{signals:016x}")?;
+    }
+
+    /// A write to such a file.
+    pub(super) fn write_setting(&mut self, viewer: Viewer, subject: Subject, file: File, text: &[u8]) -> Result<()> {
+        let (pid, privileged) =
+            (self.process_of(subject)?, self.credentials.get(viewer.credential)?.can(CAP_SYS_RESOURCE));
+        match file {
+            File::Name if pid == viewer.process => {
+                self.namespace.thread_mut(subject.task)?.name = Name::of_process(text)
+            }
+            File::OomAdjustment => {
+                let (new, known) =
+                    (parse_tunable(text, -1000..=1000)?, &mut self.namespace.process_mut(pid)?.oom_adjustment);
+                let least = if privileged { new } else { known[1] };
+                *known = if new >= least { [new, least] } else { return Err(EACCES) };
+            }
+            _ => return Err(EINVAL),
         }
-        writeln!(text, "voluntary_ctxt_switches:\t{}", self.usage().voluntary_switches)?;
-        writeln!(text, "nonvoluntary_ctxt_switches:\t{}", self.usage().involuntary_switches)
+        Ok(())
     }
 }
 

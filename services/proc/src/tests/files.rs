@@ -11,7 +11,7 @@ impl System {
     }
 
     fn text(&self, viewer: Viewer, path: &str) -> Result<String> {
-        let node = self.find(viewer, path)?.id;
+        let node = Generated::open(&self.service, viewer, self.find(viewer, path)?.id, O_RDONLY)?.node;
         let mut bytes = vec![0; self.contents(viewer, node, [].as_mut_slice().into())?];
         self.contents(viewer, node, bytes.as_mut_slice().into())?;
         Ok(String::from_utf8(bytes).unwrap())
@@ -33,11 +33,12 @@ impl System {
 #[test]
 fn directories_list_what_can_be_looked_up() {
     let system = System::new();
-    system.create_thread(INIT).unwrap();
+    system.spawn(INIT, CLONE_THREAD).unwrap();
     system.fork(INIT);
-    assert!(system.names("").ends_with(&["version", "1", "3"].map(String::from)));
+    assert!(system.names("").ends_with(&["sys", "1", "3"].map(String::from)));
     assert_eq!((system.names("1/task").join(" "), system.names("3/fd").join(" ")), ("1 2".into(), "0 50".into()));
-    assert_eq!(system.names("1/task/2").len() + 1, system.names("1").len());
+    assert_eq!(system.names("1/task/2").len(), system.names("1").len());
+    assert_eq!((system.names("3/net").join(" "), system.names("3/fdinfo").join(" ")), ("peers".into(), "0 50".into()));
     for path in ["0", "01", "+1", "4", "1/fd/1", "3/task/2", "1/meminfo", "99999999999"] {
         assert_eq!(system.find(ADMINISTRATOR, path), Err(ENOENT), "{path}");
     }
@@ -73,8 +74,8 @@ fn another_users_secrets_and_a_set_user_programs_are_closed() {
     assert_eq!([same, other].map(|viewer| system.text(viewer, "2/environ")), [Ok("A=b\0".into()), Err(EACCES)]);
     assert_eq!((system.text(other, "2/cmdline"), system.text(other, "2/exe")), (Ok("sh\0".into()), Err(EACCES)));
     assert_eq!(system.find(other, "2/fd").unwrap().user, 5);
-    let raised = system.run(owner.process, owner.credential, S_ISUID | 0o755).id;
-    system.set_ids(owner.process, raised, false, id_change::ONE, [5; 3]).unwrap();
+    system.run(owner.process, S_ISUID | 0o755);
+    system.set_ids(owner.process, false, id_change::ONE, [5; 3]).unwrap();
     assert_eq!(system.text(same, "2/environ"), Err(EACCES));
     assert_eq!([same, owner].map(|viewer| system.find(viewer, "2/fd").unwrap().user), [0, 5]);
 }
@@ -102,4 +103,33 @@ fn a_published_file_is_listed_and_its_name_cannot_be_taken() {
     assert_eq!(outcomes, [Ok(()), Err(EEXIST), Err(EEXIST), Err(EINVAL)]);
     assert_eq!(system.names("tessera"), ["counters", "domains", "result"]);
     assert_eq!(system.text(ADMINISTRATOR, "tessera/result").unwrap(), "42\n");
+}
+
+#[test]
+fn an_open_file_shows_nothing_of_a_later_program_or_process() {
+    let system = System::new();
+    let viewer = system.log_in(5);
+    let open =
+        |path| Generated::open(&system.service, viewer, system.find(viewer, path).unwrap().id, O_RDONLY).unwrap().node;
+    let (environment, status) = (open("2/environ"), open("2/status"));
+    let length = |node| system.contents(viewer, node, [].as_mut_slice().into());
+    assert_eq!(length(environment), Ok(4));
+    system.run(viewer.process, S_ISUID | 0o755);
+    assert_eq!(length(environment), Ok(0));
+    system.end(viewer.process, 0);
+    system.reap(INIT, -1, WEXITED).unwrap();
+    system.create(INIT, 0, viewer.process, SpaceId(0)).unwrap();
+    assert_eq!(length(status), Err(ESRCH));
+}
+
+#[test]
+fn another_services_tunable_is_roots_to_write() {
+    let system = System::new();
+    let node = system.find(ADMINISTRATOR, "sys/peers/level").unwrap().id;
+    let write = |viewer, text: &[u8]| Generated::write(&system.service, viewer, node, 0, text.into());
+    assert_eq!(
+        [write(system.log_in(5), b"1"), write(ADMINISTRATOR, b"10"), write(ADMINISTRATOR, b" 7\n")],
+        [Err(EACCES), Err(EINVAL), Ok(3)]
+    );
+    assert_eq!(system.text(ADMINISTRATOR, "sys/peers/level").unwrap(), "7\n");
 }

@@ -9,7 +9,6 @@ mod privilege;
 mod tree;
 
 use crate::namespace::{INIT, NONE};
-use crate::service::copy_out;
 use crate::{Needs, ProcessManager};
 use linux_raw_sys::general::*;
 use peers::Peers;
@@ -40,14 +39,29 @@ impl core::ops::Deref for System {
 impl System {
     fn new() -> Self {
         let peers = &*Box::leak(Box::<Peers>::default());
-        let needs = Needs { tasks: peers, memory: peers, files: peers, stream: peers, terminals: peers };
+        let needs = Needs {
+            tasks: peers,
+            inspection: peers,
+            file_reports: peers,
+            network_reports: peers,
+            memory_reports: peers,
+            ipc_reports: peers,
+            memory: peers,
+            files: peers,
+            stream: peers,
+            terminals: peers,
+        };
         let service = ProcessManager::for_machine(needs, 131_072).unwrap();
-        assert_eq!(service.create(NONE, ROOT, 0), Ok(INIT));
+        assert_eq!(service.create(NONE, 0, NONE, SpaceId(0)), Ok(INIT));
         Self { service, peers }
     }
 
     fn fork(&self, parent: Pid) -> Pid {
-        self.create(parent, ROOT, SIGCHLD.into()).unwrap()
+        self.spawn(parent, SIGCHLD).unwrap()
+    }
+
+    fn spawn(&self, creator: Pid, flags: u32) -> Result<Pid> {
+        self.create(creator, flags.into(), NONE, SpaceId(0))
     }
 
     /// A new session's leader.
@@ -65,14 +79,14 @@ impl System {
     /// A process that has just begun a program as this user.
     fn log_in(&self, user: u32) -> Viewer {
         let process = self.fork(INIT);
-        let credential = self.set_ids(process, ROOT, false, id_change::ONE, [user; 3]).unwrap().id;
-        Viewer { process, credential: self.run(process, credential, 0o755).id }
+        self.set_ids(process, false, id_change::ONE, [user; 3]).unwrap();
+        Viewer { process, credential: self.run(process, 0o755).id }
     }
 
     /// Runs a program of root's whose handle is the process's number.
-    fn run(&self, process: Pid, credential: CredentialId, mode: u32) -> Credentials {
+    fn run(&self, process: Pid, mode: u32) -> Credentials {
         let program = Executable { handle: Handle(process.0), mode, ..Executable::default() };
-        self.exec(process, credential, program, b"a name that is too long").unwrap()
+        self.exec(process, program, SpaceId(0), false, b"a name that is too long").unwrap().credentials
     }
 
     fn end(&self, process: Pid, status: u32) {
@@ -84,7 +98,12 @@ impl System {
     }
 
     fn reap(&self, parent: Pid, which: i32, options: u32) -> Result<(Pid, u32)> {
-        self.wait(parent, which, options).map(|event| (event.process, event.status))
+        let kind = match which {
+            -1 => P_ALL,
+            1.. => P_PID,
+            _ => P_PGID,
+        };
+        self.wait(parent, kind, which.unsigned_abs(), options).map(|event| (event.process, event.status))
     }
 
     /// The signals sent since the last look.

@@ -7,7 +7,7 @@ use zerocopy::IntoBytes;
 fn equal_credentials_have_one_id() {
     let system = System::new();
     assert_eq!(system.log_in(5).credential, system.log_in(5).credential);
-    let with = |groups: &[u32]| system.set_groups(INIT, ROOT, groups.as_bytes().into()).map(|new| new.id);
+    let with = |groups: &[u32]| system.set_groups(INIT, groups.as_bytes().into()).map(|new| new.id);
     assert_eq!((with(&[9, 3]), with(&[]), with(&[KEEP])), (with(&[3, 9]), Ok(ROOT), Err(EINVAL)));
     let mut first = [0u32];
     assert_eq!((system.groups(with(&[9, 3]).unwrap(), first.as_mut_bytes().into()), first), (Ok(2), [3]));
@@ -16,11 +16,10 @@ fn equal_credentials_have_one_id() {
 #[test]
 fn a_set_user_program_can_drop_regain_and_renounce_its_privilege() {
     let system = System::new();
-    let Viewer { process, credential } = system.log_in(5);
-    let mut current = system.run(process, credential, S_ISUID | 0o755).id;
-    let mut change = |change, ids| {
-        let Credentials { id, user, .. } = system.set_ids(process, current, false, change, ids)?;
-        current = id;
+    let process = system.log_in(5).process;
+    system.run(process, S_ISUID | 0o755);
+    let change = |change, ids| {
+        let user = system.set_ids(process, false, change, ids)?.user;
         Result::Ok([user.real, user.effective, user.saved, user.files])
     };
     assert_eq!(change(id_change::REAL_EFFECTIVE, [KEEP, 5, KEEP]), Ok([5, 5, 0, 5]));
@@ -53,10 +52,10 @@ fn limits_are_inherited_and_bound_a_users_tasks() {
     let set =
         |soft, hard| system.set_limit(credential, process, RLIMIT_NPROC, Limit { soft, hard }).map(|old| old.hard);
     assert_eq!([set(3, 3), set(3, 4), set(3, 2)], [Ok(2048), Err(EPERM), Err(EINVAL)]);
-    let (child, thread) = (system.create(process, credential, 0).unwrap(), system.create_thread(process).unwrap());
-    assert_eq!((system.create(child, credential, 0), system.create_thread(child)), (Err(EAGAIN), Err(EAGAIN)));
+    let (child, thread) = (system.spawn(process, 0).unwrap(), system.spawn(process, CLONE_THREAD).unwrap());
+    assert_eq!((system.spawn(child, 0), system.spawn(child, CLONE_THREAD)), (Err(EAGAIN), Err(EAGAIN)));
     system.end_thread(thread).unwrap();
-    assert!(system.create(child, credential, 0).is_ok());
+    assert!(system.spawn(child, 0).is_ok());
     assert_eq!(system.limits(credential, INIT), Err(EPERM));
 }
 
@@ -66,4 +65,26 @@ fn only_root_names_the_host() {
     assert_eq!(system.set_host_name(system.log_in(5).credential, false, b"x"), Err(EPERM));
     assert_eq!(system.set_host_name(ROOT, false, &[b'x'; 65]), Err(EINVAL));
     assert_eq!((system.host_name(false, &mut name), &name), (Ok(6), b"(none)"));
+}
+
+#[test]
+fn roots_own_program_keeps_the_id_that_services_know_by_heart() {
+    let system = System::new();
+    assert_eq!(
+        (system.credentials(ROOT), system.run(INIT, S_ISUID | 0o755)),
+        (Ok(Credentials::ROOT), Credentials::ROOT)
+    );
+}
+
+#[test]
+fn a_set_user_file_of_roots_with_capabilities_gives_only_those() {
+    let system = System::new();
+    let capabilities = [VFS_CAP_REVISION_2 | VFS_CAP_FLAGS_EFFECTIVE, 1 << CAP_KILL, 0, 1, 0];
+    let program = Executable { mode: S_ISUID | 0o755, capabilities, ..Executable::default() };
+    let Launch { credentials, secure } =
+        system.exec(system.log_in(5).process, program, SpaceId(0), false, b"").unwrap();
+    assert_eq!(
+        (credentials.user.effective, credentials.capabilities.effective, secure),
+        (0, 1 << 32 | 1 << CAP_KILL, 1)
+    );
 }

@@ -29,7 +29,7 @@ fn a_child_is_announced_reaped_once_and_forgotten() {
 #[test]
 fn a_wait_selects_by_group_and_by_exit_signal() {
     let system = System::new();
-    let (job, clone) = (system.start_job(INIT), system.create(INIT, ROOT, 0).unwrap());
+    let (job, clone) = (system.start_job(INIT), system.spawn(INIT, 0).unwrap());
     system.end(clone, 0);
     system.end(job, SIGKILL);
     assert_eq!((system.reap(INIT, 0, WEXITED), system.reap(INIT, -1, 0)), (Err(ECHILD), Err(EINVAL)));
@@ -62,7 +62,7 @@ fn the_first_process_adopts_orphans_and_zombies() {
     let system = System::new();
     let parent = system.fork(INIT);
     let (living, dead) = (system.fork(parent), system.fork(parent));
-    let sibling = system.create(living, ROOT, CLONE_PARENT.into()).unwrap();
+    let sibling = system.spawn(living, CLONE_PARENT).unwrap();
     assert_eq!(identity(&system, sibling)[1], parent.0);
     system.end(dead, 0);
     system.end(parent, 0);
@@ -73,12 +73,13 @@ fn the_first_process_adopts_orphans_and_zombies() {
 #[test]
 fn numbers_wrap_around_those_of_threads_and_of_groups_without_a_leader() {
     let system = System::new();
-    while system.create_thread(INIT).unwrap().0 < 300 {}
+    system.state.lock().most_tasks = PID_LIMIT;
+    while system.spawn(INIT, CLONE_THREAD).unwrap().0 < 300 {}
     let (leader, member) = (system.start_job(INIT), system.fork(INIT));
     system.set_group(INIT, member, leader).unwrap();
     system.end(leader, 0);
     system.reap(INIT, -1, WEXITED).unwrap();
-    while system.create_thread(INIT) != Err(EAGAIN) {}
+    while system.spawn(INIT, CLONE_THREAD) != Err(EAGAIN) {}
     assert_eq!(system.population(), PID_LIMIT - 2);
     system.end_thread(Pid(999)).unwrap();
     assert_eq!((system.fork(INIT), system.end_thread(Pid(PID_LIMIT - 1))), (Pid(999), Ok(())));
@@ -90,7 +91,10 @@ fn a_program_is_closed_with_its_last_process_or_when_exec_fails() {
     let parent = system.log_in(0).process;
     let child = system.fork(parent);
     system.end(parent, 0);
-    assert_eq!(system.exec(parent, ROOT, Executable { handle: Handle(99), ..Default::default() }, b""), Err(ESRCH));
+    assert_eq!(
+        system.exec(parent, Executable { handle: Handle(99), ..Default::default() }, SpaceId(0), false, b""),
+        Err(ESRCH)
+    );
     system.end(child, 0);
     assert_eq!(*system.peers.closed.lock(), [Handle(99), Handle(parent.0)]);
 }
@@ -103,7 +107,7 @@ fn sessions_bound_groups() {
     assert_eq!([leader, job, INIT].map(|pid| system.create_session(pid)), [Err(EPERM), Err(EPERM), Ok(INIT)]);
     assert_eq!((system.set_group(leader, NONE, job), system.set_group(child, NONE, INIT)), (Err(EPERM), Err(EPERM)));
     assert_eq!((system.set_group(job, child, job), system.set_group(leader, child, job)), (Err(ESRCH), Ok(())));
-    system.run(child, ROOT, 0o755);
+    system.run(child, 0o755);
     assert_eq!(system.set_group(leader, child, NONE), Err(EACCES));
     assert_eq!(identity(&system, child)[2..], [job.0, leader.0]);
 }
@@ -142,4 +146,32 @@ fn after_a_hang_up_the_foreground_group_is_told_when_the_leader_exits() {
     system.set_terminal(leader, 0, job).unwrap();
     system.end(leader, 0);
     assert_eq!(system.signals(), [(job, SIGHUP), (job, SIGCONT), (INIT, SIGCHLD)]);
+}
+
+#[test]
+fn a_thread_that_takes_the_first_ones_place_brings_its_user_and_its_children() {
+    let system = System::new();
+    let process = system.fork(INIT);
+    let thread = system.spawn(process, CLONE_THREAD).unwrap();
+    let (user, child) = (system.set_ids(thread, false, id_change::ONE, [5; 3]).unwrap().id, system.fork(thread));
+    let count = |id| system.state.lock().credentials.task_count(id).unwrap();
+    system.end_thread(process).unwrap();
+    assert_eq!((system.run(thread, 0o755).id, count(ROOT), count(user)), (user, 1, 2));
+    assert_eq!(system.credentials_of(thread), Err(ESRCH));
+    system.end(child, 0);
+    assert_eq!(system.reap(process, -1, WEXITED | __WNOTHREAD), Ok((child, 0)));
+}
+
+#[test]
+fn a_watch_shows_the_end_and_never_names_a_later_process() {
+    let system = System::new();
+    let child = system.fork(INIT);
+    let (closed, watch) = (system.watch(child, false).unwrap(), system.watch(child, false).unwrap());
+    system.close(closed).unwrap();
+    let other = system.watch(INIT, false).unwrap();
+    system.end(child, 0);
+    assert_eq!(system.wait(INIT, P_PIDFD, watch.0, WEXITED).map(|event| event.process), Ok(child));
+    assert_eq!(system.create(INIT, 0, child, SpaceId(0)), Ok(child));
+    assert_eq!((other, system.watched(other), system.watched(watch)), (closed, Ok(INIT), Err(ESRCH)));
+    assert_eq!((system.close(watch), system.close(watch)), (Ok(()), Err(EBADF)));
 }

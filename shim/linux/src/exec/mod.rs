@@ -7,17 +7,20 @@ mod script;
 mod stack;
 mod strings;
 
+pub use stack::AuxiliaryVector;
+
 use crate::dispatch::{Handler, RESTART_ALWAYS};
 use crate::files::Files;
+use crate::identity::Preferences;
 use crate::process::{Departure, FIRST_PROCESS, Member, Process};
-use crate::signal::{self, Actions, Info};
+use crate::signal::{self, Actions};
 use crate::user::UserPtr;
-use crate::{Shim, Task, scheduling};
-use image::{Image, ProgramFile};
+use crate::{Shim, Task, ipc, memory, scheduling};
+use image::{Image, Naming, ProgramFile, Setting};
 use linux_raw_sys::general::*;
 use strings::{NAME, Strings};
 use tessera_api::errno::{E2BIG, EINVAL, ENAMETOOLONG, ENOENT};
-use tessera_api::{CredentialId, Credentials, Handle, Origin, Pid};
+use tessera_api::{CredentialId, Credentials, Handle, Origin, Pid, USUAL_STACK};
 use tessera_core::thread::Thread;
 use tessera_core::user::Registers;
 use tessera_sdk::fallible::{Text, TryGrow, try_box};
@@ -61,13 +64,14 @@ fn prepare(task: &Task, directory: i32, path: usize, lists: [List; 2], flags: u3
     let file = ProgramFile::open(task.shim, origin, path, flags)?;
 
     // An interpreter finds its script by name, which it cannot do through a descriptor that `exec` closes.
-    let mut name_lasts = true;
+    let mut naming = Naming { lasts: true, by_file: false };
     if directory != AT_FDCWD && !path.starts_with(b"/") {
         let mut name = Text::default();
         write!(name, "/dev/fd/{directory}{}", if path.is_empty() { "" } else { "/" })?;
         name.0.try_extend(path)?;
+        let lasts = task.files.view().descriptor(directory as u32)?.flags & O_CLOEXEC == 0;
+        naming = Naming { lasts, by_file: path.is_empty() };
         strings.replace(NAME, &name.0)?;
-        name_lasts = task.files.view().descriptor(directory as u32)?.flags & O_CLOEXEC == 0;
     }
 
     let copy_list = |strings: &mut Strings, list: List| -> Result<()> {
@@ -81,29 +85,22 @@ fn prepare(task: &Task, directory: i32, path: usize, lists: [List; 2], flags: u3
     copy_list(&mut strings, lists[0])?;
     strings.end_arguments()?;
     copy_list(&mut strings, lists[1])?;
-    Image::load(task.shim, origin, file, strings, stack_limit, name_lasts)
+    let setting = Setting { origin, stack_limit, preferences: task.preferences };
+    let image = Image::load(task.shim, setting, file, strings, naming)?;
+    image.check(task).map(|()| image)
 }
 
 /// Runs the image. There is no way back, so a failure kills the process.
 fn enter(task: &mut Task, image: Image) -> Result<()> {
     image.enter(task).map_err(|_| {
-        task.process.state.lock().actions.drop_handlers();
-        task.force(&Info::at(SIGSEGV, SI_KERNEL, 0));
+        task.end_process(SIGSEGV);
         RESTART_ALWAYS
     })
 }
 
 /// Makes the first process, and starts it in the program at `path`.
 pub fn start_first(shim: &'static Shim, path: &[u8]) -> Result<()> {
-    let pid = shim.processes.create(Pid(0), CredentialId::ROOT, 0)?;
-    start(shim, path).inspect_err(|_| _ = shim.processes.abandon(pid))
-}
-
-fn start(shim: &'static Shim, path: &[u8]) -> Result<()> {
-    let (pid, credential) = (FIRST_PROCESS, CredentialId::ROOT);
-    let birth = shim.registry.begin_birth();
-    let limits = shim.processes.limits(credential, pid)?;
-    let stack_limit = limits[RLIMIT_STACK as usize].soft;
+    let (pid, credential, stack_limit) = (FIRST_PROCESS, CredentialId::ROOT, USUAL_STACK);
     let mut strings = Strings::new(stack_limit)?;
     [path, path].into_iter().try_for_each(|text| strings.push(text))?;
     strings.end_arguments()?;
@@ -111,10 +108,20 @@ fn start(shim: &'static Shim, path: &[u8]) -> Result<()> {
 
     let files = Files::first(shim)?;
     let origin = Origin { context: files.context(), at: Handle::WORKING_DIRECTORY, process: pid, credential };
-    let image = Image::load(shim, origin, ProgramFile::open(shim, origin, path, 0)?, strings, stack_limit, true)?;
+    let setting = Setting { origin, stack_limit, preferences: Preferences::FIRST };
+    let file = ProgramFile::open(shim, origin, path, 0)?;
+    let image = Image::load(shim, setting, file, strings, Naming { lasts: true, by_file: false })?;
+    shim.control.create(Pid(0), 0, Pid(0), image.space.id())?;
+    start(shim, files, image).inspect_err(|_| _ = shim.control.abandon(pid))
+}
+
+fn start(shim: &'static Shim, files: Files, image: Image) -> Result<()> {
+    let (pid, birth) = (FIRST_PROCESS, shim.registry.begin_birth());
+    let limits = shim.processes.limits(CredentialId::ROOT, pid)?;
     let thread = Thread::new()?;
     let member = Member::new(thread.clone(), files.view());
-    let process = Process::new(shim, pid, member, Actions::new()?, image.space.clone(), |index| limits[index].soft)?;
+    let process =
+        Process::new(shim, pid, member, Actions::new()?, image.space.clone(), None, |index| limits[index].soft)?;
     let mut task = Task {
         registers: Registers::new(0, 0),
         shim,
@@ -130,8 +137,10 @@ fn start(shim: &'static Shim, path: &[u8]) -> Result<()> {
         scheduling: scheduling::Private::default(),
         resume: None,
         departure: Departure::default(),
-        name: None,
-        no_new_privileges: false,
+        memory_policy: memory::Policy::default(),
+        semaphore_undo: ipc::Undo::default(),
+        preferences: Preferences::FIRST,
+        has_changed_user: false,
     };
     let work = try_box(move || {
         // After a failure the thread is doomed, which `run` finds at once.

@@ -1,7 +1,7 @@
 //! The strings that a new program gets: its file's name, its arguments and its environment, in that order.
 
-use crate::process::Landmarks;
 use alloc::vec::Vec;
+use tessera_api::Landmarks;
 use tessera_api::errno::E2BIG;
 use tessera_sdk::fallible::TryGrow;
 use tessera_sdk::{Error, Result};
@@ -124,8 +124,9 @@ impl Strings {
 
     /// Where the arguments and the environment are, once the strings are at `base`.
     pub fn landmarks(&self, base: usize) -> Landmarks {
-        let middle = base + self.offset(FIRST_ARGUMENT + self.argument_count);
-        Landmarks { arguments: base + self.offset(FIRST_ARGUMENT)..middle, environment: middle..base + self.used }
+        let offsets = [self.offset(FIRST_ARGUMENT), self.offset(FIRST_ARGUMENT + self.argument_count), self.used];
+        let [arguments, environment, end] = offsets.map(|offset| (base + offset) as u64);
+        Landmarks { stack: 0, arguments, environment, end }
     }
 }
 
@@ -143,7 +144,7 @@ mod tests {
         strings.insert_argument(b"sh").unwrap();
         assert_eq!(strings.bytes(), b"./script\0sh\0./script\0x\0A=1\0");
         assert_eq!(strings.sizes(), (&[3, 9, 2][..], &[4][..]));
-        assert_eq!((strings.landmarks(100).arguments, strings.landmarks(100).environment), (109..123, 123..127));
+        assert_eq!(strings.landmarks(100), Landmarks { stack: 0, arguments: 109, environment: 123, end: 127 });
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! Making processes and threads.
 
-use super::{Departure, Member, Process, Space};
+use super::{Departure, Member, Process, Space, pidfd};
 use crate::dispatch::{Handler, RESTART_ALWAYS};
-use crate::files::Files;
+use crate::files::{Files, check_range};
 use crate::signal::SIGNAL_COUNT;
 use crate::user::UserPtr;
-use crate::{Task, arch, scheduling};
+use crate::{Task, arch, ipc, scheduling};
 use alloc::boxed::Box;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -21,13 +21,15 @@ use tessera_sdk::{Error, PAGE_SIZE, Result};
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 /// The calls. `clone` itself is in `arch`, since the order of its arguments differs.
-pub const CALLS: &[(u32, Handler)] = calls! { __NR_clone3 => clone3 };
+pub const CALLS: &[(u32, Handler)] = calls! {
+    // Lacks: namespaces and control groups.
+    __NR_clone3 => clone3,
+};
 
-/// Flags about tracing, System V semaphores and block queues, none of which exist to be shared; and one that Linux
-/// ignores.
-const WITHOUT_EFFECT: u32 = CLONE_PTRACE | CLONE_UNTRACED | CLONE_SYSVSEM | CLONE_IO | CLONE_DETACHED;
-const SHARING: u32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_PARENT;
-const POINTERS: u32 = CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID;
+/// Flags about tracing and block queues, neither of which exists to be shared; and one that Linux ignores.
+const WITHOUT_EFFECT: u32 = CLONE_PTRACE | CLONE_UNTRACED | CLONE_IO | CLONE_DETACHED;
+const SHARING: u32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_PARENT | CLONE_SYSVSEM;
+const POINTERS: u32 = CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | CLONE_PIDFD;
 const SUPPORTED: u64 = (CSIGNAL | CLONE_VFORK | SHARING | POINTERS | WITHOUT_EFFECT) as u64 | CLONE_CLEAR_SIGHAND;
 
 /// What a call of the `clone` family asks for.
@@ -54,16 +56,27 @@ impl CloneRequest {
         if self.has(flag) { UserPtr::new(address) } else { UserPtr::NULL }
     }
 
-    fn check(&self) -> Result<()> {
-        // Handlers are shared by the threads of a process, and by nothing else.
+    fn check(&self, extras: Extras) -> Result<()> {
+        let clashes =
+            self.has(CLONE_DETACHED) || self.has(CLONE_PARENT_SETTID) && extras.pidfd.address() == self.parent_tid;
         if self.flags & !SUPPORTED != 0
-            || self.has(CLONE_THREAD) != self.has(CLONE_SIGHAND)
+            || self.has(CLONE_THREAD) && !self.has(CLONE_SIGHAND)
             || self.has(CLONE_SIGHAND) && (!self.has(CLONE_VM) || self.flags & CLONE_CLEAR_SIGHAND != 0)
+            || self.has(CLONE_PIDFD) && clashes
         {
             return Err(EINVAL);
         }
         if self.has(CLONE_SETTLS) && !arch::is_thread_pointer(self.thread_pointer) { Err(EPERM) } else { Ok(()) }
     }
+}
+
+/// What only `clone3` has arguments of its own for.
+#[derive(Clone, Copy)]
+struct Extras {
+    /// Where the parent wants a pidfd.
+    pidfd: UserPtr<u32>,
+    /// The number that the child must have, or zero.
+    chosen: Pid,
 }
 
 #[derive(FromBytes, IntoBytes)]
@@ -77,7 +90,8 @@ struct CloneArguments {
     stack: usize,
     stack_size: usize,
     thread_pointer: usize,
-    chosen_tids: [usize; 2],
+    chosen_tids: usize,
+    chosen_count: usize,
     control_group: u64,
 }
 
@@ -99,12 +113,20 @@ fn clone3(task: &mut Task, from: UserPtr<u8>, size: usize) -> Result<Pid> {
         || exit_signal > SIGNAL_COUNT.into()
         || exit_signal != 0 && flags & u64::from(CLONE_THREAD | CLONE_PARENT) != 0
         || (stack == 0) != (stack_size == 0)
-        || arguments.chosen_tids != [0; 2]
+        || (arguments.chosen_tids == 0) != (arguments.chosen_count == 0)
+        // There is one namespace to choose a number in.
+        || arguments.chosen_count > 1
+        || check_range(stack, stack_size).is_err()
     {
         return Err(EINVAL);
     }
-    let stack = stack.checked_add(stack_size).ok_or(EINVAL)?;
-    clone(task, &CloneRequest { flags: flags | exit_signal, stack, parent_tid, child_tid, thread_pointer })
+    let chosen = match UserPtr::<i32>::new(arguments.chosen_tids).read_optional(task)? {
+        Some(..=0) => return Err(EINVAL),
+        chosen => Pid(chosen.unwrap_or(0) as u32),
+    };
+    let request =
+        CloneRequest { flags: flags | exit_signal, stack: stack + stack_size, parent_tid, child_tid, thread_pointer };
+    spawn(task, &request, Extras { pidfd: UserPtr::new(arguments.pid_descriptor), chosen })
 }
 
 type Work = Box<dyn FnOnce() + Send>;
@@ -112,19 +134,26 @@ type Work = Box<dyn FnOnce() + Send>;
 /// What a child is made of, whether it is a thread or a process.
 struct Parts<'a> {
     request: &'a CloneRequest,
+    extras: Extras,
     thread: Arc<Thread>,
     files: Files,
+    semaphore_undo: ipc::Undo,
     vfork: Option<Arc<AtomicBool>>,
 }
 
 /// Makes a process or a thread, and starts it.
 pub fn clone(task: &mut Task, request: &CloneRequest) -> Result<Pid> {
-    request.check()?;
+    spawn(task, request, Extras { pidfd: UserPtr::new(request.parent_tid), chosen: Pid(0) })
+}
+
+fn spawn(task: &mut Task, request: &CloneRequest, extras: Extras) -> Result<Pid> {
+    request.check(extras)?;
     let thread = Thread::new()?;
     thread.inherit_user_state(request.has(CLONE_SETTLS).then_some(request.thread_pointer));
     let vfork = request.has(CLONE_VFORK).then(|| try_arc(AtomicBool::new(false))).transpose()?;
     let files = task.files.for_clone(request.flags)?;
-    let parts = Parts { request, thread: thread.clone(), files, vfork: vfork.clone() };
+    let semaphore_undo = task.semaphore_undo.for_clone(task.shim, request.flags)?;
+    let parts = Parts { request, extras, thread: thread.clone(), files, semaphore_undo, vfork: vfork.clone() };
     let (tid, work) = if request.has(CLONE_THREAD) { make_thread(task, parts) } else { make_process(task, parts) }?;
     // Linux too ignores a bad pointer here: the child exists by now.
     let _ = request.pointer_if(CLONE_PARENT_SETTID, request.parent_tid).write_optional(task, &tid.0);
@@ -135,16 +164,31 @@ pub fn clone(task: &mut Task, request: &CloneRequest) -> Result<Pid> {
     Ok(tid)
 }
 
-fn make_thread(task: &Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
-    let (shim, process, request) = (task.shim, &task.process, parts.request);
-    let tid = shim.processes.create_thread(task.pid())?;
-    let make = || {
+/// Finishes a child that has its number. If that fails, the pidfd that the parent may have asked for is taken back.
+#[inline(always)]
+fn with_pidfd(
+    task: &mut Task,
+    tid: Pid,
+    parts: Parts<'_>,
+    finish: impl FnOnce(&Task, Parts<'_>) -> Result<Work>,
+) -> Result<Work> {
+    let flags = if parts.request.has(CLONE_THREAD) { pidfd::THREAD } else { 0 };
+    let number = parts.request.has(CLONE_PIDFD).then(|| pidfd::open(task, tid, flags)).transpose()?;
+    let told = number.map_or(Ok(()), |number| parts.extras.pidfd.write(task, &(number as u32)));
+    told.and_then(|()| finish(task, parts))
+        .inspect_err(|_| number.into_iter().for_each(|number| Files::withdraw(task, number)))
+}
+
+fn make_thread(task: &mut Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
+    let (shim, request) = (task.shim, parts.request);
+    let tid = shim.control.create(task.tid, request.flags, parts.extras.chosen, task.space)?;
+    let made = with_pidfd(task, tid, parts, |task, parts| {
         let slot = join(task, Member { tid, ..Member::new(parts.thread.clone(), parts.files.view()) })?;
-        let mut child = parts.task(task, process.clone());
+        let mut child = parts.task(task, task.process.clone());
         (child.slot, child.tid) = (slot, tid);
-        work(child, request).inspect_err(|_| drop(process.leave(shim, slot, 0)))
-    };
-    make().map(|work| (tid, work)).inspect_err(|_| _ = shim.processes.end_thread(tid))
+        work(child, request).inspect_err(|_| drop(task.process.leave(shim, slot, 0)))
+    });
+    made.map(|work| (tid, work)).inspect_err(|_| _ = shim.control.end_thread(tid))
 }
 
 /// Adds a member, unless an exit or an `exec` has already called on all that there are.
@@ -159,12 +203,12 @@ fn join(task: &Task, member: Member) -> Result<u32> {
     Ok(slot)
 }
 
-fn make_process(task: &Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
+fn make_process(task: &mut Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
     let (shim, request) = (task.shim, parts.request);
     let member = Member::new(parts.thread.clone(), parts.files.view());
     let mut state = task.process.state.lock();
-    let (member, actions, space) =
-        (inherit(member, state.member(task.slot)), state.actions.copy(), state.space.clone());
+    let actions = if request.has(CLONE_SIGHAND) { state.actions.share() } else { state.actions.copy() };
+    let (member, space, layout) = (inherit(member, state.member(task.slot)), state.space.clone(), state.layout.clone());
     drop(state);
     let (mut actions, mut space) = (actions?, space.ok_or(ESRCH)?);
     if request.flags & CLONE_CLEAR_SIGHAND != 0 {
@@ -172,25 +216,25 @@ fn make_process(task: &Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
     }
     if !request.has(CLONE_VM) {
         let barriers = space.barriers.load(Relaxed);
-        space = Space::adopt(shim, shim.memory.fork(task.space)?, space.landmarks.clone())?;
+        space = Space::adopt(shim, shim.memory.fork(task.space)?)?;
         space.barriers.store(barriers, Relaxed);
     }
     let birth = shim.registry.begin_birth();
-    let pid = shim.processes.create(task.pid(), task.credential(), request.flags)?;
-    let make = || {
+    let pid = shim.control.create(task.tid, request.flags, parts.extras.chosen, space.id())?;
+    let made = with_pidfd(task, pid, parts, |task, parts| {
         // A signal that ends or stops the parent's group came too early to find the child. Other signals do not start
         // the call again, or a fast timer could keep it from ever finishing.
         if task.thread.is_interrupted() && task.process.state.lock().halts(task.slot) {
             return Err(RESTART_ALWAYS);
         }
         let (id, tables) = (space.id(), space.tables.clone());
-        let process = Process::new(shim, pid, member, actions, space, |resource| task.limit(resource as u32))?;
+        let process = Process::new(shim, pid, member, actions, space, layout, |resource| task.limit(resource as u32))?;
         let mut child = parts.task(task, process.clone());
         (child.slot, child.tid, child.space, child.tables) = (0, pid, id, tables);
         let work = work(child, request)?;
-        birth.complete(&process).map(|()| (pid, work))
-    };
-    make().inspect_err(|_| _ = shim.processes.abandon(pid))
+        birth.complete(&process).map(|()| work)
+    });
+    made.map(|work| (pid, work)).inspect_err(|_| _ = shim.control.abandon(pid))
 }
 
 fn inherit(mut child: Member, parent: &Member) -> Member {
@@ -212,6 +256,7 @@ impl Parts<'_> {
         Task {
             registers,
             files: self.files,
+            semaphore_undo: self.semaphore_undo,
             process,
             thread: self.thread,
             tables: parent.tables.clone(),
@@ -219,6 +264,8 @@ impl Parts<'_> {
             scheduling: parent.scheduling.for_child(request.has(CLONE_VM)),
             resume: None,
             departure: Departure { clear_tid, vfork: self.vfork, ..Departure::default() },
+            preferences: parent.preferences.for_child(),
+            has_changed_user: false,
             ..*parent
         }
     }

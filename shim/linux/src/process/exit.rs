@@ -94,8 +94,8 @@ impl Process {
         None
     }
 
-    fn bury(&self, shim: &Shim, Remains { status, mut usage, space }: Remains) {
-        usage.faults += space.map_or(0, Space::release);
+    fn bury(&self, shim: &Shim, Remains { status, usage, space }: Remains) {
+        let usage = space.map_or(usage, |space| usage.and(space.usage()));
         shim.timers.cancel_all(self);
         self.timers.on_exit();
         if self.pid == FIRST_PROCESS {
@@ -109,7 +109,7 @@ impl Process {
         drop(self.reported_stop.lock());
         let parent = shim.registry.find(Pid(self.identity.parent.load(Relaxed)));
         let ignored = parent.is_ok_and(|parent| parent.state.lock().actions.forgoes_zombies());
-        if let Err(error) = shim.processes.exit(self.pid, status, ignored, usage) {
+        if let Err(error) = shim.control.exit(self.pid, status, ignored, usage) {
             log::error!("the end of process {} was not recorded: {error:?}", self.pid.0);
         }
     }
@@ -124,20 +124,18 @@ impl Task {
         }
     }
 
-    /// Makes this thread the only one. It fails, with nothing done, if it is doomed itself.
+    /// Makes this thread the only one, and the survivor until its `exec` is done. It fails, with nothing done, if it is doomed itself.
     pub fn end_other_threads(&self) -> Result<()> {
         let process = &self.process;
         let mut state = process.state.lock();
         if state.dooms(self.slot) {
             return Err(RESTART_ALWAYS);
         }
+        state.survivor = Some(self.slot);
         if state.member_count > 1 {
-            state.survivor = Some(self.slot);
             process.alert_doomed(&state, Some(self.slot));
             drop(state);
             process.await_state(|state| state.member_count == 1);
-            state = process.state.lock();
-            state.survivor = None;
         }
         Ok(())
     }
@@ -169,14 +167,18 @@ impl Task {
     pub fn finish(mut self) {
         let status = self.departure.status.unwrap_or(0);
         self.depart();
-        self.process.state.lock().member(self.slot).files.forget_context();
+        let mut state = self.process.state.lock();
+        state.member(self.slot).files.forget_context();
+        let accompanied = state.member_count > 1;
+        drop(state);
         self.files.release();
+        self.semaphore_undo.release();
         let Self { shim, files, process, slot, tid, tables, .. } = self;
         user::set_space(None);
         drop((files, tables));
-        if tid != process.pid {
+        if tid != process.pid || accompanied {
             // It fails only if `proc` is dead.
-            let _ = shim.processes.end_thread(tid);
+            let _ = shim.control.end_thread(tid);
         }
         if let Some(remains) = process.leave(shim, slot, status) {
             process.bury(shim, remains);

@@ -10,32 +10,37 @@
 
 mod clone;
 mod exit;
+mod peers;
+mod pidfd;
 mod registry;
 mod space;
 mod stop;
+mod unshare;
 mod wait;
 
 pub use clone::{CloneRequest, clone};
 pub use exit::Departure;
+pub use pidfd::space_of_pidfd;
 pub use registry::Registry;
-pub use space::{Landmarks, Space};
+pub use space::{Layout, Space};
 
 use crate::dispatch::Handler;
 use crate::signal::{Actions, Listeners, Queue, SignalSet};
 use crate::time::ProcessTimers;
-use crate::{Shim, files, futex, scheduling};
+use crate::{Shim, Task, files, futex, scheduling};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 use tessera_api::{Credentials, Identity, LIMIT_COUNT, Pid, Usage};
 use tessera_core::sync::SpinLock;
-use tessera_core::thread::Thread;
+use tessera_core::thread::{self, Thread};
 use tessera_core::wait::{self as core_wait, Key};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, Slab, try_arc};
 use tessera_sdk::sync::Mutex;
 use tessera_sdk::time::FOREVER;
 
-/// The calls that make, end and wait for processes and threads.
-pub const CALLS: &[(u32, Handler)] = join_calls![clone::CALLS, exit::CALLS, wait::CALLS];
+/// The calls that make, end, wait for and look into processes and threads.
+pub const CALLS: &[(u32, Handler)] =
+    join_calls![clone::CALLS, exit::CALLS, peers::CALLS, pidfd::CALLS, unshare::CALLS, wait::CALLS];
 
 /// The process that signals cannot harm unless it handles them, and whose end is the system's.
 pub const FIRST_PROCESS: Pid = Pid(1);
@@ -56,8 +61,6 @@ pub struct Process {
     pub timers: ProcessTimers,
     /// Whether it has ever set an interval timer.
     pub uses_timers: AtomicBool,
-    /// Whether its new mappings are brought in at once, after `mlockall`.
-    pub populates: AtomicBool,
     /// Its threads and signals.
     pub state: SpinLock<State>,
     /// The signal for which `proc` believes it stopped, or zero.
@@ -78,6 +81,8 @@ pub struct State {
     pub listeners: Listeners,
     /// Its address space, until its last thread leaves.
     pub space: Option<Arc<Space>>,
+    /// How the program in that space began.
+    pub layout: Option<Arc<Layout>>,
     /// The status that it ends with, once that is decided. Every thread is then doomed.
     pub exit_status: Option<u32>,
     /// The thread that is in `exec`. Every other one is doomed.
@@ -144,6 +149,7 @@ impl Process {
         first: Member,
         actions: Actions,
         space: Arc<Space>,
+        layout: Option<Arc<Layout>>,
         limit: impl Fn(usize) -> u64,
     ) -> Result<Arc<Self>> {
         let mut members = Slab::new();
@@ -155,6 +161,7 @@ impl Process {
             pending: Queue::default(),
             listeners: Listeners::default(),
             space: Some(space),
+            layout,
             exit_status: None,
             survivor: None,
             stop_signal: 0,
@@ -170,7 +177,6 @@ impl Process {
             limit_changes: Mutex::new(()),
             timers: ProcessTimers::default(),
             uses_timers: AtomicBool::new(false),
-            populates: AtomicBool::new(false),
             state: SpinLock::new(state),
             reported_stop: Mutex::new(0),
         })
@@ -205,15 +211,25 @@ impl State {
         self.members.iter().find(|(_, member)| member.tid == tid).map(|(slot, _)| slot)
     }
 
+    /// The thread with this number.
+    pub fn member_numbered(&self, tid: Pid) -> Option<&Member> {
+        self.members.get(self.slot_of(tid)?)
+    }
+
     /// Whether a thread must end instead of running its program again.
     #[inline(always)]
     pub fn dooms(&self, slot: u32) -> bool {
         self.exit_status.is_some() || self.survivor.is_some_and(|survivor| survivor != slot)
     }
 
-    /// What all of its threads have used. The faults of its present address space are not counted.
+    /// What all of its threads have used. The size of its present address space is not counted.
     pub fn usage(&self) -> Usage {
         self.members.iter().fold(self.past_usage, |sum, (_, member)| add_usage(sum, &member.thread))
+    }
+
+    /// The same, with that size.
+    pub fn usage_with_memory(&self) -> Usage {
+        self.space.as_ref().map_or(Usage::default(), |space| space.usage()).and(self.usage())
     }
 
     fn interrupt_all_but(&self, spared: Option<u32>) {
@@ -225,12 +241,18 @@ impl State {
 
 /// Adds what a thread has used.
 pub fn add_usage(sum: Usage, thread: &Thread) -> Usage {
-    let used = thread.usage();
-    Usage {
-        user_time: sum.user_time + used.user_time,
-        system_time: sum.system_time + used.system_time,
-        faults: sum.faults,
-        voluntary_switches: sum.voluntary_switches + used.voluntary_switches,
-        involuntary_switches: sum.involuntary_switches + used.involuntary_switches,
+    let thread::Usage { user_time, system_time, faults, voluntary_switches, involuntary_switches, .. } = thread.usage();
+    sum.and(Usage { user_time, system_time, faults, voluntary_switches, involuntary_switches, peak_resident_pages: 0 })
+}
+
+impl Task {
+    /// What its process has used.
+    pub fn usage(&self) -> Usage {
+        self.process.state.lock().usage_with_memory()
+    }
+
+    /// What it has used itself, in the memory that all threads share.
+    pub fn thread_usage(&self) -> Usage {
+        add_usage(Usage { peak_resident_pages: self.usage().peak_resident_pages, ..Usage::default() }, &self.thread)
     }
 }

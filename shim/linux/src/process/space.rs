@@ -1,28 +1,25 @@
 //! Ownership of an address space, which processes made with `CLONE_VM` share.
 
 use crate::Shim;
-use core::ops::Range;
+use crate::exec::AuxiliaryVector;
 use core::sync::atomic::AtomicU32;
-use tessera_api::SpaceId;
+use tessera_api::{Landmarks, SpaceId, Usage};
 use tessera_core::memory::AddressSpace;
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, try_arc};
 
-/// Where `exec` put things.
-#[derive(Clone)]
-pub struct Landmarks {
-    /// The strings of the arguments.
-    pub arguments: Range<usize>,
-    /// The strings of the environment.
-    pub environment: Range<usize>,
+/// How a program began. Its forks share it.
+pub struct Layout {
+    /// Where things were put.
+    pub landmarks: Landmarks,
+    /// The auxiliary vector, which the program may since have changed on its stack.
+    pub auxiliary: AuxiliaryVector,
 }
 
 /// An address space. Dropping it calls `mm`, and no thread may still run in it then.
 pub struct Space {
     /// Its page tables.
     pub tables: Arc<AddressSpace>,
-    /// Where things are in it.
-    pub landmarks: Landmarks,
     /// The kinds of `membarrier` that were registered.
     pub barriers: AtomicU32,
     claim: Claim,
@@ -39,22 +36,19 @@ impl Drop for Claim {
 
 impl Space {
     /// Takes over a space that `mm` has made, and frees it on failure.
-    pub fn adopt(shim: &'static Shim, space: tessera_api::Space, landmarks: Landmarks) -> Result<Arc<Self>> {
+    pub fn adopt(shim: &'static Shim, space: tessera_api::Space) -> Result<Arc<Self>> {
         let claim = Claim(shim, space.id);
         let tables = AddressSpace::from_handle(space.tables.handle())?;
-        try_arc(Self { tables, landmarks, barriers: AtomicU32::new(0), claim })
+        try_arc(Self { tables, barriers: AtomicU32::new(0), claim })
+    }
+
+    /// What it adds to a process's usage.
+    pub fn usage(&self) -> Usage {
+        Usage { peak_resident_pages: self.tables.peak_resident_pages() as u64, ..Usage::default() }
     }
 
     /// Its number in `mm`.
     pub fn id(&self) -> SpaceId {
         self.claim.1
-    }
-
-    /// Gives a share up. Returns the space's count of faults if that frees it.
-    pub fn release(share: Arc<Self>) -> u64 {
-        let Ok(Self { tables, claim, .. }) = Arc::try_unwrap(share) else { return 0 };
-        drop(tables);
-        let claim = core::mem::ManuallyDrop::new(claim);
-        claim.0.memory.destroy(claim.1).unwrap_or(0)
     }
 }

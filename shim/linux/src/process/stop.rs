@@ -22,7 +22,7 @@ impl Process {
         let settled = state.stop_signal == 0 || state.parked_count == state.member_count;
         let (signal, ending) = (state.stop_signal, state.exit_status.is_some());
         drop(state);
-        if settled && !ending && signal != *reported && shim.processes.stop(self.pid, signal).is_ok() {
+        if settled && !ending && signal != *reported && shim.control.stop(self.pid, signal).is_ok() {
             *reported = signal;
         }
     }

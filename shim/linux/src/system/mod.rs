@@ -1,13 +1,17 @@
 //! The calls about the machine as a whole.
 
+mod log;
+
+pub use log::LogReaders;
+
 use crate::dispatch::Handler;
 use crate::time::SECOND;
 use crate::user::UserPtr;
 use crate::{Task, arch};
 use linux_raw_sys::general::*;
 use linux_raw_sys::system::{__NEW_UTS_LEN, new_utsname, sysinfo};
-use tessera_api::RELEASE;
 use tessera_api::errno::EINVAL;
+use tessera_api::{RELEASE, VERSION};
 use tessera_sdk::time::monotonic;
 use tessera_sdk::{PAGE_SIZE, Result, system};
 use zerocopy::{Immutable, IntoBytes};
@@ -19,7 +23,9 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_setdomainname => set_name::<true>,
     __NR_sysinfo => summary,
     __NR_getrandom => random,
+    // Lacks: Ctrl-Alt-Del, suspending, kexec, and restarting with a command.
     __NR_reboot => reboot,
+    __NR_syslog => log::control,
 };
 
 const LONGEST_NAME: usize = __NEW_UTS_LEN as usize;
@@ -32,12 +38,12 @@ same_layout!(Names, new_utsname);
 fn names(task: &mut Task, into: UserPtr<Names>) -> Result<()> {
     let mut names: Names = [[0; _]; _];
     let [system, host, release, version, machine, domain] = &mut names;
-    let fixed: [&[u8]; 4] = [b"Linux", RELEASE.as_bytes(), b"#1 SMP PREEMPT Tessera", arch::MACHINE];
+    let fixed: [&[u8]; 4] = [b"Linux", RELEASE.as_bytes(), VERSION.as_bytes(), arch::MACHINE];
     for (field, text) in [system, release, version, machine].into_iter().zip(fixed) {
         field[..text.len()].copy_from_slice(text);
     }
-    task.shim.processes.host_name(false, &mut host[..LONGEST_NAME])?;
-    task.shim.processes.host_name(true, &mut domain[..LONGEST_NAME])?;
+    task.shim.control.host_name(false, &mut host[..LONGEST_NAME])?;
+    task.shim.control.host_name(true, &mut domain[..LONGEST_NAME])?;
     into.write(task, &names)
 }
 
@@ -46,7 +52,7 @@ fn set_name<const DOMAIN: bool>(task: &mut Task, from: UserPtr<u8>, length: u32)
     let mut buffer = [0; LONGEST_NAME];
     let name = buffer.get_mut(..length as usize).ok_or(EINVAL)?;
     from.read_slice(task, name)?;
-    task.shim.processes.set_host_name(task.credential(), DOMAIN, name)
+    task.shim.control.set_host_name(task.credential(), DOMAIN, name)
 }
 
 /// A `struct sysinfo`.
@@ -71,7 +77,7 @@ same_layout!(Summary, sysinfo, total: totalram, shared: sharedram, threads: proc
 fn summary(task: &mut Task, into: UserPtr<Summary>) -> Result<()> {
     let statistics = system::statistics()?;
     let bytes = |frames: u64| frames * PAGE_SIZE as u64;
-    let load = task.shim.processes.load()?;
+    let load = task.shim.control.load()?;
     let summary = Summary {
         uptime: monotonic().div_ceil(SECOND),
         loads: load.averages,
