@@ -61,7 +61,7 @@ pub fn stress_ng(job: &str, transcript: &Transcript) -> Vec<Case> {
     let says = |words| transcript.output.contains(words);
     Reader::new(job, transcript, |_| None).finish(match transcript.ending.verdict(&[3, 4]) {
         Pass if says(": fail: ") || !says("] successful run completed") => Fail,
-        Pass if says("skipping stress") || says("skipping test") || says("will be skipped") => Skip,
+        Pass if says("skip") => Skip,
         verdict => verdict,
     })
 }
