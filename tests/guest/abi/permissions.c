@@ -1,5 +1,6 @@
 // Owners, modes and credentials, and what they let a process do.
 #include "abi.h"
+#include <linux/capability.h>
 
 static void make_owned(const char *path, uid_t user, gid_t group, mode_t mode) {
     int file = make_file(path, "data");
@@ -129,4 +130,56 @@ CASE(open_uses_the_effective_user_and_access_the_real_one) {
     OK(access("file", R_OK));
     OK(seteuid(0));
     SAME_TEXT(contents("file"), "data");
+}
+
+// Stays user 0, with one capability in force.
+static void keep_only(int capability) {
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2];
+    OK(syscall(SYS_capget, &header, sets));
+    sets[0].effective = 1u << capability;
+    sets[1].effective = 0;
+    OK(syscall(SYS_capset, &header, sets));
+}
+
+CASE(each_capability_lifts_only_its_own_check) {
+    OK(mkdir("closed", 0700));
+    int file = make_file("closed/file", "");
+    OK(fchown(file, USER, USER));
+    OK(fchmod(file, 0));
+    OK(chown("closed", USER, USER));
+    keep_only(CAP_DAC_READ_SEARCH);
+    OK(open("closed/file", O_RDONLY));
+    FAILS(open("closed/file", O_WRONLY), EACCES);
+    keep_only(CAP_DAC_OVERRIDE);
+    OK(open("closed/file", O_RDWR));
+    FAILS(fchmod(file, 0600), EPERM);
+    FAILS(mknod("null", S_IFCHR | 0600, makedev(1, 3)), EPERM);
+    FAILS(chroot("."), EPERM);
+    keep_only(CAP_FOWNER);
+    FAILS(open("closed/file", O_RDONLY), EACCES);
+    FAILS(fchown(file, 0, -1), EPERM);
+    OK(fchmod(file, 06755));
+    EQUAL(status_of_open(file).st_mode, S_IFREG | 04755);
+    keep_only(CAP_FSETID);
+    WRITES(file, "x");
+    EQUAL(status_of_open(file).st_mode, S_IFREG | 04755);
+    keep_only(CAP_CHOWN);
+    WRITES(file, "x");
+    EQUAL(status_of_open(file).st_mode, S_IFREG | 0755);
+    OK(fchown(file, 0, 0));
+    keep_only(CAP_MKNOD);
+    OK(mknod("null", S_IFCHR | 0600, makedev(1, 3)));
+}
+
+CASE(a_set_group_folder_hands_its_group_down) {
+    OK(mkdir("shared", 0777));
+    OK(chown("shared", 0, 50));
+    OK(chmod("shared", 02777));
+    become_user();
+    OK(mkdir("shared/folder", 0755));
+    OK(open("shared/file", O_CREAT, 02755));
+    EQUAL(status_of("shared/folder").st_mode, S_IFDIR | 02755);
+    EQUAL(status_of("shared/file").st_mode, S_IFREG | 0755);
+    EQUAL(status_of("shared/file").st_gid, 50);
 }

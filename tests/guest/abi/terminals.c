@@ -1,52 +1,5 @@
 // Pseudo-terminals: the line discipline, job control and hanging up.
-#include "abi.h"
-
-static int master, slave;
-
-static void open_terminal(void) {
-    master = OK(posix_openpt(O_RDWR | O_NOCTTY));
-    OK(unlockpt(master));
-    slave = OK(open(ptsname(master), O_RDWR | O_NOCTTY));
-}
-
-static void open_controlling_terminal(void) {
-    open_terminal();
-    OK(ioctl(slave, TIOCSCTTY, 0));
-}
-
-static struct termios modes(void) {
-    struct termios modes;
-    OK(tcgetattr(slave, &modes));
-    return modes;
-}
-
-static void set_local_modes(tcflag_t set, tcflag_t clear) {
-    struct termios changed = modes();
-    changed.c_lflag = (changed.c_lflag | set) & ~clear;
-    OK(tcsetattr(slave, TCSANOW, &changed));
-}
-
-static void make_raw(int minimum, int tenths) {
-    struct termios raw = modes();
-    cfmakeraw(&raw);
-    raw.c_cc[VMIN] = minimum;
-    raw.c_cc[VTIME] = tenths;
-    OK(tcsetattr(slave, TCSANOW, &raw));
-}
-
-static void read_all(int descriptor, char *bytes, long length) {
-    for (long total = 0, got; total < length; total += got)
-        CHECK((got = read(descriptor, bytes + total, length - total)) > 0);
-}
-
-#define TYPE(text) WRITES(master, text)
-// Output may reach the master in pieces.
-#define SHOWS(expected)                                                                                                \
-    do {                                                                                                               \
-        char shown[sizeof(expected)] = "";                                                                             \
-        read_all(master, shown, sizeof shown - 1);                                                                     \
-        SAME_TEXT(shown, expected);                                                                                    \
-    } while (0)
+#include "terminals.h"
 
 CASE(a_new_terminal_is_locked_then_canonical) {
     master = OK(posix_openpt(O_RDWR | O_NOCTTY));
@@ -203,7 +156,7 @@ CASE(a_background_job_stops_to_change_modes_or_under_tostop) {
     IN_CHILD(OK(setpgid(0, 0)); WRITES(slave, "allowed"));
     SHOWS("allowed");
     set_local_modes(TOSTOP, 0);
-    pid_t jobs[] = { FORK(OK(setpgid(0, 0)); WRITES(slave, "x")), FORK(OK(setpgid(0, 0)); set_local_modes(0, ECHO)) };
+    pid_t jobs[] = {FORK(OK(setpgid(0, 0)); WRITES(slave, "x")), FORK(OK(setpgid(0, 0)); set_local_modes(0, ECHO))};
     for (int index = 0; index < COUNT(jobs); index++) {
         STOPS(jobs[index], SIGTTOU);
         OK(kill(jobs[index], SIGKILL));

@@ -175,7 +175,10 @@ impl Pipe {
             state.readers.iter_mut().for_each(|reader| reader.mask |= POLLHUP);
         }
         state.tell_of_ends(readiness);
-        self.joined.notify_all();
+        // Openers wait only while there is no partner at all.
+        if reads && state.readers.len() == 1 || writes && state.writers.len() == 1 {
+            self.joined.notify_all();
+        }
 
         let partners = |state: &State| if reads { state.writers_seen } else { state.readers_seen };
         let (seen, mut outcome) = (partners(&state), Ok(()));

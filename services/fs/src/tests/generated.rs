@@ -57,3 +57,12 @@ fn refused_requests_leave_nothing_pinned() {
     assert_eq!([root.open("/proc/7/count", O_RDWR), root.as_user(5).open("/proc/7/large", 0)], [Err(EACCES); 2]);
     assert_eq!(root.fs.unmount(root.origin, b"/proc", 0), Ok(()));
 }
+
+#[test]
+fn an_unbuffered_file_passes_each_transfer_on_with_its_position() {
+    let root = with_proc();
+    let file = root.open("/proc/7/offset", O_RDWR | O_CREAT | O_TRUNC).unwrap();
+    assert_eq!([root.write(file, b"abc"), root.write(file, b"de")], [Ok(3), Ok(2)]);
+    assert_eq!(*root.proc.written.lock().unwrap(), [(0, 3), (3, 2)]);
+    assert_eq!([root.read(file, 9), root.read(file, 9)], [Ok(vec![5]), Ok(vec![6])]);
+}

@@ -11,7 +11,9 @@ mod names;
 mod peers;
 mod permissions;
 mod pipes;
+mod storage;
 mod walk;
+mod watches;
 
 use crate::{FileService, Machine, Needs};
 use linux_raw_sys::general::*;

@@ -100,3 +100,28 @@ fn opening_a_fifo_waits_for_a_partner_even_one_that_leaves_at_once() {
     root.put("fifo", "hello");
     assert_eq!(root.read(reader.join().unwrap(), 9).unwrap(), b"hello");
 }
+
+#[test]
+fn bytes_that_are_peeked_at_are_no_one_elses_until_they_are_discarded() {
+    let (root, reader, writer) = pipe();
+    let read = |flags, length| {
+        root.fs.read(
+            Transfer { flags, ..root.transfer(reader) },
+            CURRENT_POSITION,
+            vec![0; length].as_mut_slice().into(),
+        )
+    };
+    root.write(writer, b"abc").unwrap();
+    assert_eq!([read(PEEK, 9), read(PEEK, 9), read(0, 9), read(DISCARD, 1)], [Ok(3), Err(EAGAIN), Err(EAGAIN), Ok(1)]);
+    assert_eq!(root.read(reader, 9).unwrap(), b"bc");
+}
+
+#[test]
+fn a_read_runs_through_plain_bytes_to_the_end_of_a_packet() {
+    let (root, reader, writer) = pipe();
+    for (flags, bytes) in [(0, b"ab"), (O_DIRECT, b"cd"), (0, b"ef"), (O_DIRECT, b"gh"), (0, b"ij")] {
+        root.fs.write_small(Transfer { flags, ..root.transfer(writer) }, CURRENT_POSITION, bytes).unwrap();
+    }
+    assert_eq!([1, 9, 3, 9].map(|length| root.read(reader, length).unwrap()), [&b"a"[..], b"bcd", b"efg", b"ij"]);
+    assert_eq!(root.write(writer, &[0; 1 << 17]), Ok(1 << 16));
+}

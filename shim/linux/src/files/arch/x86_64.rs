@@ -9,7 +9,7 @@ use crate::files::path::UserPath;
 use crate::files::poll::{Entry, poll};
 use crate::files::select::{Set, select};
 use crate::files::status::{access, status_at};
-use crate::files::watch::{deadline, report_remaining};
+use crate::files::watch::{deadline, deadline_in_milliseconds, report_remaining};
 use crate::time::Timeval;
 use crate::user::UserPtr;
 use crate::{RESTART_UNLESS_HANDLED, Task};
@@ -59,7 +59,7 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     },
     __NR_futimesat => set_times_in_microseconds,
     __NR_poll => |task: &mut Task, _: usize, _: u32, milliseconds: i32| {
-        poll_until(task, deadline(u64::try_from(milliseconds).ok().map(|milliseconds| milliseconds * 1_000_000)))
+        poll_until(task, deadline_in_milliseconds(milliseconds))
     },
     __NR_select => select_in_microseconds,
 };
