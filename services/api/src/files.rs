@@ -340,8 +340,6 @@ pub const WRITE_SEALED: u64 = 1 << 32;
 pub trait FileMapping {
     /// Holds a file's pages. `EACCES` unless it is open for reading, `ENODEV` if it has no pages.
     fn acquire(&self, handle: Handle, shared: bool) -> Result<FilePages>;
-    /// Lets go of what `acquire` held.
-    fn release(&self, pin: Handle) -> Result<()>;
     /// Lets go of what `acquire` held. `stores` says that it was shared, and allowed `PROT_WRITE`.
     fn release_pages(&self, pin: Handle, stores: bool) -> Result<()>;
     /// Makes a hole in a file that is held so that stores reach it.

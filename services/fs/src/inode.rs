@@ -154,9 +154,7 @@ impl Inode {
     /// Its attributes, with the stores through mappings counted.
     #[inline(always)]
     pub fn status(&self) -> Metadata {
-        if self.has(mark::STORED_THROUGH) {
-            self.notice_stores();
-        }
+        self.notice_stores();
         self.metadata()
     }
 

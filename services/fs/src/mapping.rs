@@ -31,10 +31,6 @@ impl FileMapping for FileService {
         })
     }
 
-    fn release(&self, pin: Handle) -> Result<()> {
-        self.let_go(pin)
-    }
-
     fn release_pages(&self, pin: Handle, stores: bool) -> Result<()> {
         if stores {
             self.handles.lock(pin)?.iter().for_each(|description| description.inode.end_stores());

@@ -90,6 +90,8 @@ impl Standard {
         let root = build_root(tree, machine)?;
         let pseudo_terminals = make_file_system(tree, Type::PseudoTerminals, directory(0o755), Body::Nothing)?;
         add(tree, pseudo_terminals, b"ptmx", device(0, PSEUDO_TERMINAL_MAKER))?;
+        let memory = build_hidden(tree, Type::Temporary)?;
+        tree[memory.entry].inode.file_system.pages.set_limit(machine.pages);
         let node = GeneratedNode { id: GENERATED_ROOT, mode: S_IFDIR | 0o555, ..GeneratedNode::default() };
         Ok(Self {
             devices: build_devices(tree, machine)?,
@@ -99,7 +101,7 @@ impl Standard {
             pipes: build_hidden(tree, Type::Pipes)?,
             sockets: build_hidden(tree, Type::Sockets)?,
             anonymous: build_hidden(tree, Type::Anonymous)?,
-            memory: build_hidden(tree, Type::Temporary)?,
+            memory,
             root,
         })
     }

@@ -44,10 +44,10 @@ impl TerminalManager {
     /// is an error to a read under way but the end of the file to a later one.
     pub(crate) fn read_input(&self, terminal: &Terminal, caller: Transfer, into: &mut LeaseMut<'_>) -> Result<usize> {
         let mut state = terminal.state.lock();
-        self.check_foreground(terminal, &state, caller.process, SIGTTIN)?;
         if state.is_revoked(End::Slave, caller.handle) || into.is_empty() {
             return Ok(0);
         }
+        self.check_foreground(terminal, &state, caller.process, SIGTTIN)?;
         let (mut patience, mut seen) = (Patience::new(&state.discipline, into.len()), 0);
         while state.discipline.available() < patience.wanted {
             let available = state.discipline.available();

@@ -213,10 +213,16 @@ impl Inode {
     }
 
     /// Brings the times and the charge up to date with what mappings have stored.
-    #[cold]
+    #[inline(always)]
     pub fn notice_stores(&self) {
-        if let Ok(mut contents) = self.contents() {
-            contents.notice_stores(self);
+        #[cold]
+        fn look(inode: &Inode) {
+            if let Ok(mut contents) = inode.contents() {
+                contents.notice_stores(inode);
+            }
+        }
+        if self.has(mark::STORED_THROUGH) {
+            look(self);
         }
     }
 }

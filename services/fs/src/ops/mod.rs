@@ -10,6 +10,7 @@ mod mount_table;
 mod nameless;
 mod names;
 mod open;
+mod open_flags;
 mod rename;
 mod size;
 mod watch;

@@ -1,6 +1,6 @@
 //! Opening what has no name: pipes, files in memory, inotify instances, and the nodes that stand for others' objects.
 
-use super::open::{Flags, Reserved};
+use super::{open::Reserved, open_flags::Flags};
 use crate::FileService;
 use crate::caller::Caller;
 use crate::data::events::EventQueue;

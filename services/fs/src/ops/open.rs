@@ -1,5 +1,6 @@
 //! Opening: finding or making the file under the tree's lock, then preparing its description without it.
 
+use super::open_flags::Flags;
 use crate::FileService;
 use crate::caller::Caller;
 use crate::data::{devices::Device, pipe::Joining};
@@ -17,51 +18,6 @@ use tessera_api::readiness::ALWAYS_READY;
 use tessera_api::{Executable, Handle, Metadata, Opened, Origin, Viewer, device_parts, is_terminal_major};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, Text, try_to_vec};
-
-/// Checked `O_*` flags.
-#[derive(Clone, Copy)]
-pub struct Flags(pub u32);
-
-impl Flags {
-    #[inline]
-    fn new(flags: u32) -> Result<Self> {
-        let flags = Self(if flags & O_PATH == 0 { flags } else { flags & (O_PATH | O_DIRECTORY | O_NOFOLLOW) });
-        let creates_directory = flags.has(O_CREAT) && flags.has(O_DIRECTORY);
-        let useless_temporary = flags.has(__O_TMPFILE) && !(flags.has(O_DIRECTORY) && flags.has(O_ACCMODE));
-        if creates_directory || useless_temporary { Err(EINVAL) } else { Ok(flags) }
-    }
-
-    #[inline]
-    fn has(self, any: u32) -> bool {
-        self.0 & any != 0
-    }
-
-    #[inline]
-    fn reads(self) -> bool {
-        !self.has(O_WRONLY | O_PATH)
-    }
-
-    #[inline]
-    fn writes(self) -> bool {
-        matches!(self.0 & O_ACCMODE, O_WRONLY | O_RDWR)
-    }
-
-    #[inline]
-    fn usage(self, kind: u32) -> Use {
-        match kind {
-            S_IFREG if self.writes() => Use::Writing,
-            _ if self.has(O_PATH) => Use::Naming,
-            _ => Use::Reading,
-        }
-    }
-
-    /// The permissions that they take. The fourth access mode takes both, and gives neither.
-    #[inline]
-    fn permissions(self) -> u32 {
-        let read = if self.0 & O_ACCMODE == O_WRONLY { 0 } else { R_OK };
-        read | if self.has(O_ACCMODE | O_TRUNC) { W_OK } else { 0 }
-    }
-}
 
 /// A handle whose slot is still empty.
 pub struct Reserved<'a> {

@@ -89,7 +89,7 @@ fn a_program_cannot_be_written_while_it_is_mapped_nor_run_while_it_is_written() 
     root.close(program);
     assert_eq!((root.open("program", O_RDWR), root.truncate("program", 0)), (Err(ETXTBSY), Err(ETXTBSY)));
     assert_eq!(root.at(pin).path().unwrap(), "/program");
-    root.fs.release(pin).unwrap();
+    root.fs.release_pages(pin, false).unwrap();
     assert_eq!(root.truncate("program", 0), Ok(()));
 }
 

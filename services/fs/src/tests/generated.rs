@@ -26,7 +26,7 @@ fn directories_can_be_listed_entered_and_left() {
     assert_eq!((root.ls(".."), root.path().unwrap()), (". .. 7 self".into(), "/proc/7".into()));
     let directory = root.open(".", O_RDONLY).unwrap();
     let names: Vec<_> = core::iter::from_fn(|| root.names(directory, 32).unwrap().pop()).collect();
-    assert_eq!((names.join(" "), root.read(directory, 1)), (". .. count large fd".into(), Err(EISDIR)));
+    assert_eq!((names.join(" "), root.read(directory, 1)), (". .. count large fd offset".into(), Err(EISDIR)));
     assert_eq!(root.stat("../.."), root.stat("/"));
 }
 

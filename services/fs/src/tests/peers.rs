@@ -62,8 +62,12 @@ impl Generated for FakeProc {
         into.write(0, &text.as_bytes()[..text.len().min(into.len())]).map(|()| text.len())
     }
 
-    fn open(&self, _: Viewer, node: u64, _: u32) -> Result<OpenGenerated> {
-        Ok(OpenGenerated { node, unbuffered: (NODES[node as usize - 2].1 == "offset").into() })
+    fn open(&self, _: Viewer, node: u64, flags: u32) -> Result<OpenGenerated> {
+        match NODES[node as usize - 2].1 {
+            "offset" => Ok(OpenGenerated { node, unbuffered: 1 }),
+            _ if flags & O_ACCMODE != O_RDONLY => Err(EACCES),
+            _ => Ok(OpenGenerated { node, unbuffered: 0 }),
+        }
     }
 
     fn read(&self, _: Viewer, _: u64, offset: u64, mut into: LeaseMut<'_>) -> Result<usize> {

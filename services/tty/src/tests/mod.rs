@@ -12,7 +12,8 @@ use linux_raw_sys::general::{
     SIGWINCH, TOSTOP, VMIN, VTIME,
 };
 use linux_raw_sys::ioctl::{
-    TCGETS2, TCSBRK, TCSETS, TIOCGPGRP, TIOCGPTN, TIOCNOTTY, TIOCOUTQ, TIOCSCTTY, TIOCSPGRP, TIOCSPTLCK, TIOCSWINSZ,
+    TCGETS2, TCSBRK, TCSETS, TIOCGDEV, TIOCGPGRP, TIOCGPTN, TIOCNOTTY, TIOCOUTQ, TIOCSCTTY, TIOCSPGRP, TIOCSPTLCK,
+    TIOCSWINSZ,
 };
 use peers::*;
 use std::collections::{HashMap, VecDeque};
@@ -181,7 +182,7 @@ fn only_a_leader_takes_a_terminal_and_only_stealing_takes_it_from_another() {
     let (system, master, slave) = System::with_pair(O_NOCTTY);
     assert_eq!((slave.control(TIOCGPGRP, 0u32), master.control(TIOCGPGRP, 9u32)), (Err(ENOTTY), Ok(0)));
     assert_eq!((slave.by(MEMBER).command(TIOCSCTTY, 0), slave.command(TIOCSCTTY, 0)), (Err(EPERM), Ok(0)));
-    assert_eq!(system.open(OWN_TERMINAL, 0, MEMBER).unwrap().1.handle, slave.1.handle);
+    assert_eq!(system.open(OWN_TERMINAL, 0, MEMBER).unwrap().control(TIOCGDEV, 0), Ok(FIRST_SLAVE));
     assert_eq!(slave.control(TIOCSPGRP, STRANGER), Err(EPERM));
     assert_eq!([0, 1].map(|steal| slave.by(STRANGER).command(TIOCSCTTY, steal)), [Err(EPERM), Ok(0)]);
     assert_eq!([LEADER, STRANGER].map(|process| slave.by(process).command(TIOCNOTTY, 0)), [Err(ENOTTY), Ok(0)]);
