@@ -103,8 +103,6 @@ impl Tasks for FakeProc {
     refused! {
         start_first(&[u8]) -> ();
         inspect(Pid) -> TaskSnapshot;
-        descriptor(Pid, u32) -> Descriptor;
-        arguments(Pid, bool, LeaseMut<'_>) -> usize;
     }
 }
 
@@ -122,33 +120,14 @@ impl Processes for FakeProc {
     }
 
     refused! {
-        identities() -> tessera_sdk::Shared<tessera_sdk::Token>;
-        create(Pid, CredentialId, u64) -> Pid;
-        abandon(Pid) -> ();
-        create_thread(Pid) -> Pid;
-        end_thread(Pid) -> ();
-        exec(Pid, CredentialId, Executable, &[u8]) -> Credentials;
-        exit(Pid, u32, bool, Usage) -> ();
-        stop(Pid, u32) -> ();
-        wait(Pid, i32, u32) -> ChildEvent;
-        children_usage(Pid) -> Usage;
         kill(Pid, CredentialId, i32, SignalInfo) -> ();
         may_signal(Pid, CredentialId, Pid, u32) -> Pid;
         signal_group(Pid, u32) -> ();
-        set_group(Pid, Pid, Pid) -> ();
-        create_session(Pid) -> Pid;
         job(Pid) -> Job;
         session_of_group(Pid) -> Pid;
         set_terminal(Pid, u32, Pid) -> ();
         leave_terminal(Pid) -> ();
-        set_ids(Pid, CredentialId, bool, u32, [u32; 3]) -> Credentials;
-        set_groups(Pid, CredentialId, Lease<'_>) -> Credentials;
         limits(CredentialId, Pid) -> [Limit; LIMIT_COUNT];
-        set_limit(CredentialId, Pid, u32, Limit) -> Limit;
-        set_name(Pid, &[u8]) -> ();
-        name(Pid) -> [u8; 16];
-        host_name(bool, &mut [u8]) -> usize;
-        set_host_name(CredentialId, bool, &[u8]) -> ();
-        load() -> Load;
+        children_usage(Pid) -> Usage;
     }
 }

@@ -76,15 +76,9 @@ impl Processes for Peers {
     }
 
     unused! {
-        identities() -> Shared<Token>; create(Pid, CredentialId, u64) -> Pid; abandon(Pid); create_thread(Pid) -> Pid;
-        end_thread(Pid); exec(Pid, CredentialId, Executable, &[u8]) -> Credentials; exit(Pid, u32, bool, Usage);
-        stop(Pid, u32); wait(Pid, i32, u32) -> ChildEvent; children_usage(Pid) -> Usage;
-        kill(Pid, CredentialId, i32, SignalInfo); may_signal(Pid, CredentialId, Pid, u32) -> Pid;
-        set_group(Pid, Pid, Pid); create_session(Pid) -> Pid; leave_terminal(Pid);
-        groups(CredentialId, LeaseMut<'_>) -> usize; set_ids(Pid, CredentialId, bool, u32, [u32; 3]) -> Credentials;
-        set_groups(Pid, CredentialId, Lease<'_>) -> Credentials; limits(CredentialId, Pid) -> [Limit; LIMIT_COUNT];
-        set_limit(CredentialId, Pid, u32, Limit) -> Limit; set_name(Pid, &[u8]); name(Pid) -> [u8; 16];
-        host_name(bool, &mut [u8]) -> usize; set_host_name(CredentialId, bool, &[u8]); load() -> Load;
+        kill(Pid, CredentialId, i32, SignalInfo); may_signal(Pid, CredentialId, Pid, u32) -> Pid; leave_terminal(Pid);
+        groups(CredentialId, LeaseMut<'_>) -> usize; limits(CredentialId, Pid) -> [Limit; LIMIT_COUNT];
+        children_usage(Pid) -> Usage;
     }
 }
 
@@ -98,7 +92,7 @@ impl Tasks for Peers {
     }
 
     unused! {
-        start_first(&[u8]); descriptor(Pid, u32) -> Descriptor; arguments(Pid, bool, LeaseMut<'_>) -> usize;
+        start_first(&[u8]);
     }
 }
 
