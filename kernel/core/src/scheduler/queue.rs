@@ -196,7 +196,7 @@ impl Entity {
     fn current_rank(&self) -> u64 {
         match self.priority() {
             0 => FAIR | self.virtual_time.get(),
-            priority => u64::from(Policy::URGENT - priority) << PRIORITY_SHIFT | 1,
+            priority => u64::from(Policy::URGENT - priority) << PRIORITY_SHIFT,
         }
     }
 }
@@ -232,23 +232,23 @@ impl RunQueue {
         self.length
     }
 
-    /// Queues it after those of its rank, or if it was `preempted` before those of its real-time priority.
+    /// Queues it after those of its rank, or if it was `preempted` before them.
     ///
     /// # Safety
     /// The entity must stay where it is until it is taken out.
     #[inline]
     pub(crate) unsafe fn push(&mut self, entity: &Entity, preempted: bool) {
-        entity.rank.set(entity.current_rank() - u64::from(preempted && entity.priority() > 0));
+        entity.rank.set(entity.current_rank());
         self.length += 1;
         // SAFETY: the caller's promise.
         let pushed = unsafe { UnsafeRef::from_raw(entity) };
         match &mut self.first {
             None => self.first = Some(pushed),
-            Some(first) if entity.rank.get() < first.rank.get() => {
+            Some(first) if entity.rank.get() < first.rank.get() + u64::from(preempted) => {
                 let second = core::mem::replace(first, pushed);
                 self.push_second(second);
             }
-            Some(_) => self.push_later(pushed),
+            Some(_) => self.push_later(pushed, preempted),
         }
     }
 
@@ -258,8 +258,12 @@ impl RunQueue {
     }
 
     #[inline(never)]
-    fn push_later(&mut self, entity: UnsafeRef<Entity>) {
-        self.rest.insert(entity);
+    fn push_later(&mut self, entity: UnsafeRef<Entity>, preempted: bool) {
+        if preempted {
+            self.rest.lower_bound_mut(Bound::Included(&entity.rank.get())).insert_before(entity);
+        } else {
+            self.rest.insert(entity);
+        }
     }
 
     /// Takes the thread that should run next.
@@ -383,7 +387,7 @@ impl RunQueue {
         } else if turn_ended && waiting <= own {
             Some(false)
         } else {
-            (waiting + 1 < own || relieving && self.has_fair()).then_some(true)
+            (waiting < own || relieving && self.has_fair()).then_some(true)
         }
     }
 
