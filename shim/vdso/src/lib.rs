@@ -18,8 +18,12 @@ use tessera_abi::info::Info;
 pub enum Clock {
     /// The time since 1970.
     Wall,
-    /// The time since boot. The system neither sleeps nor slews, so one clock serves for all such.
+    /// The same, with leap seconds.
+    Atomic,
+    /// The time since boot. The system never sleeps, so one clock serves for all such.
     Monotonic,
+    /// The same, at the rate of the hardware.
+    Raw,
 }
 
 impl Clock {
@@ -27,11 +31,10 @@ impl Clock {
     #[inline]
     pub fn from_id(id: i32) -> Option<Self> {
         match id as u32 {
-            linux::CLOCK_REALTIME | linux::CLOCK_REALTIME_COARSE | linux::CLOCK_TAI => Some(Self::Wall),
-            linux::CLOCK_MONOTONIC
-            | linux::CLOCK_MONOTONIC_RAW
-            | linux::CLOCK_MONOTONIC_COARSE
-            | linux::CLOCK_BOOTTIME => Some(Self::Monotonic),
+            linux::CLOCK_REALTIME | linux::CLOCK_REALTIME_COARSE => Some(Self::Wall),
+            linux::CLOCK_MONOTONIC | linux::CLOCK_MONOTONIC_COARSE | linux::CLOCK_BOOTTIME => Some(Self::Monotonic),
+            linux::CLOCK_TAI => Some(Self::Atomic),
+            linux::CLOCK_MONOTONIC_RAW => Some(Self::Raw),
             _ => None,
         }
     }
@@ -42,7 +45,9 @@ impl Clock {
         const SECOND: u64 = 1_000_000_000;
         let now = match self {
             Self::Wall => info.wall(),
+            Self::Atomic => info.atomic(),
             Self::Monotonic => info.monotonic(),
+            Self::Raw => info.raw(),
         };
         ((now / SECOND) as i64, (now % SECOND) as u32)
     }
@@ -54,12 +59,8 @@ mod tests {
 
     #[test]
     fn only_the_wall_clocks_count_from_1970() {
-        let stopped = Info {
-            counter_origin: 0.into(),
-            counter_scale: 0.into(),
-            wall_origin: 1_700_000_000_999_999_999.into(),
-            cpu_count: 1.into(),
-        };
+        let stopped = Info::new(0, 0);
+        stopped.wall_origin.store(1_700_000_000_999_999_999, core::sync::atomic::Ordering::Relaxed);
         let read = |id: u32| Clock::from_id(id as i32).map(|clock| clock.read(&stopped));
         assert_eq!(read(linux::CLOCK_REALTIME_COARSE), Some((1_700_000_000, 999_999_999)));
         assert_eq!(read(linux::CLOCK_BOOTTIME), Some((0, 0)));

@@ -7,14 +7,64 @@ static long nanoseconds_by_call(clockid_t clock) {
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-CASE(the_vdso_exports_the_clock) {
-    const char *image = (char *)getauxval(AT_SYSINFO_EHDR);
+#ifdef __x86_64__
+#define VDSO_PREFIX "__vdso_"
+#define VDSO_VERSION "LINUX_2.6"
+#else
+#define VDSO_PREFIX "__kernel_"
+#define VDSO_VERSION "LINUX_2.6.39"
+#endif
+
+// The vDSO's function of this name, which must have the version that Linux gives it.
+static void *vdso_function(const char *name) {
+    char *image = (char *)getauxval(AT_SYSINFO_EHDR);
     CHECK(image && memcmp(image, ELFMAG, SELFMAG) == 0);
-    const Elf64_Ehdr *header = (const void *)image;
-    EQUAL(header->e_type, ET_DYN);
-    const Elf64_Phdr *segment = (const void *)(image + header->e_phoff);
-    while (segment->p_type != PT_LOAD) segment++;
-    CHECK(memmem(image, segment->p_filesz, "_clock_gettime", sizeof "_clock_gettime"));
+    const Elf64_Phdr *segment = (void *)(image + ((Elf64_Ehdr *)image)->e_phoff);
+    while (segment->p_type != PT_DYNAMIC) segment++;
+    const char *strings = NULL;
+    const Elf64_Sym *symbols = NULL;
+    const Elf64_Half *versions = NULL;
+    const Elf64_Verdef *definition = NULL;
+    for (const Elf64_Dyn *entry = (void *)(image + segment->p_offset); entry->d_tag != DT_NULL; entry++) {
+        void *place = image + entry->d_un.d_ptr;
+        if (entry->d_tag == DT_STRTAB) strings = place;
+        if (entry->d_tag == DT_SYMTAB) symbols = place;
+        if (entry->d_tag == DT_VERSYM) versions = place;
+        if (entry->d_tag == DT_VERDEF) definition = place;
+    }
+    // The strings follow the symbols.
+    for (long index = 0; (char *)(symbols + index + 1) <= strings; index++) {
+        if (strcmp(strings + symbols[index].st_name, formatted(VDSO_PREFIX "%s", name)) != 0) continue;
+        while (definition->vd_ndx != versions[index]) definition = (void *)((char *)definition + definition->vd_next);
+        SAME_TEXT(strings + ((Elf64_Verdaux *)((char *)definition + definition->vd_aux))->vda_name, VDSO_VERSION);
+        return image + symbols[index].st_value;
+    }
+    fail(HERE, "the vDSO lacks %s", name);
+}
+
+CASE(the_vdso_has_each_function_under_its_version) {
+    CHECK(vdso_function("clock_gettime") && vdso_function("gettimeofday"));
+    struct timespec by_vdso, by_call;
+    EQUAL(((int (*)(int, void *))vdso_function("clock_getres"))(CLOCK_MONOTONIC, &by_vdso), 0);
+    OK(syscall(SYS_clock_getres, CLOCK_MONOTONIC, &by_call));
+    EQUAL(by_vdso.tv_nsec, by_call.tv_nsec);
+
+    long (*random_bytes)(void *, long, int, void *, long) = vdso_function("getrandom");
+    unsigned state_kind[16];
+    long values[2] = {0};
+    EQUAL(random_bytes(NULL, 0, 0, state_kind, -1), 0);
+    void *state = MAP(PAGE, state_kind[1], state_kind[2], -1, 0);
+    EQUAL(random_bytes(values, sizeof values, 0, state, state_kind[0]), sizeof values);
+    CHECK(values[0] != values[1]);
+#ifdef __x86_64__
+    CHECK(vdso_function("time"));
+    unsigned cpu, node;
+    pin_to_cpu(get_nprocs() - 1);
+    EQUAL(((long (*)(void *, void *))vdso_function("getcpu"))(&cpu, &node), 0);
+    CHECK(cpu == get_nprocs() - 1U && node == 0);
+#else
+    CHECK(vdso_function("rt_sigreturn"));
+#endif
 }
 
 CASE(the_vdso_and_the_system_call_agree) {

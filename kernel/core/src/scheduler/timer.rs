@@ -71,7 +71,9 @@ impl Timers {
     pub(super) fn expire_by(&self, deadline: u64, now: u64) {
         if deadline < self.programmed.get() {
             self.programmed.set(deadline);
-            interrupt::set_timer(deadline.saturating_sub(now));
+            // The hardware runs at the raw rate. If that is the faster, the interrupt is early and it is set again.
+            let length = deadline.saturating_sub(now);
+            interrupt::set_timer(length - clock::INFO.gain(length).max(0) as u64);
         }
     }
 

@@ -114,7 +114,8 @@ fn timed_wait(
         state.hand_over(set);
     }
     drop(state);
-    let info = taken?;
+    let mut info = taken?;
+    task.acknowledge(&mut info);
     into.write_optional(task, &PaddedInfo(info, [0; Info::PADDING])).map(|()| info.signal)
 }
 
@@ -186,13 +187,18 @@ fn read_queued(task: &Task, from: UserPtr<Info>, signal: u32, target: i32) -> Re
 
 fn queue(task: &mut Task, target: i32, signal: u32, from: UserPtr<Info>) -> Result<()> {
     let info = read_queued(task, from, signal, target)?;
-    match target {
-        ..=0 => Err(ESRCH),
-        _ if target as u32 == task.pid().0 => task.process.signal(&info),
-        _ => task.shim.processes.kill(task.pid(), task.credential(), target, info.summary()),
-    }
+    let owner = match target {
+        ..=0 => return Err(ESRCH),
+        _ if target as u32 == task.pid().0 => return task.process.signal(&info),
+        _ => task.shim.processes.may_signal(task.pid(), task.credential(), Pid(target as u32), signal)?,
+    };
+    // A process that has ended takes any signal until it is waited for.
+    task.shim.registry.signal(owner, info).or_else(|error| if error == ESRCH { Ok(()) } else { Err(error) })
 }
 
 fn queue_for_thread(task: &mut Task, pid: i32, tid: i32, signal: u32, from: UserPtr<Info>) -> Result<()> {
+    if pid <= 0 || tid <= 0 {
+        return Err(EINVAL);
+    }
     send_to_thread(task, Some(pid), tid, &read_queued(task, from, signal, tid)?)
 }

@@ -81,7 +81,10 @@ impl Task {
     #[inline(never)]
     pub fn attend(&mut self, mut call: Option<Interruption>) -> ControlFlow<()> {
         if self.thread.acknowledge() {
-            self.shim.timers.tick(self);
+            self.answer_recall();
+        }
+        if !self.registers.is_in_call() {
+            self.abort_sequence();
         }
         loop {
             let mut state = self.process.state.lock();
@@ -94,14 +97,18 @@ impl Task {
                 continue;
             }
             let blocked = state.member(self.slot).blocked;
-            let Some(info) = state.take(self.slot, !blocked) else { break };
+            let Some(mut info) = state.take(self.slot, !blocked) else { break };
             let (signal, action) = (info.signal, state.actions.get(info.signal));
             match action.effect(signal, self.pid() == FIRST_PROCESS) {
-                Effect::Nothing => {}
+                Effect::Nothing => {
+                    drop(state);
+                    self.acknowledge(&mut info);
+                }
                 Effect::Kill => self.process.doom(&mut state, signal, Some(self.slot)),
                 Effect::Stop => {
                     let continuations = state.continuations;
                     drop(state);
+                    self.acknowledge(&mut info);
                     self.begin_stop(signal, continuations);
                 }
                 Effect::Handle => {
@@ -111,6 +118,7 @@ impl Task {
                     let itself = if action.has(SA_NODEFER) { SignalSet::EMPTY } else { SignalSet::only(signal) };
                     let more = state.set_blocked(self.slot, blocked | action.mask | itself);
                     drop(state);
+                    self.acknowledge(&mut info);
                     if let Some(call) = call.take() {
                         self.settle_for_handler(call, &action);
                     }

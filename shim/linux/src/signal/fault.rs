@@ -38,7 +38,10 @@ impl Task {
         let mut state = self.process.state.lock();
         let caught = state.actions.get(signal).effect(signal, false) == Effect::Handle;
         let member = state.member(self.slot);
-        let handled = caught && !member.blocked.contains(signal) && member.pending.add(info, 0).is_ok();
+        let handled = caught && !member.blocked.contains(signal);
+        if handled {
+            member.pending.add(info);
+        }
         drop(state);
         if !handled {
             let (pid, here, address) = (self.pid().0, arch::program_counter(&self.registers), info.fields[0]);

@@ -26,7 +26,7 @@ impl Listener {
     /// `tell` gets each signal that is queued for the process or one of its threads, under the lock of its state.
     pub fn new(process: &Arc<Process>, tell: impl Fn(u32) + Send + 'static) -> Result<Self> {
         let tell = try_box(tell)?;
-        let index = process.state.lock().pending.listeners.0.try_insert(tell)?;
+        let index = process.state.lock().listeners.0.try_insert(tell)?;
         Ok(Self { process: process.clone(), index })
     }
 }
@@ -34,7 +34,7 @@ impl Listener {
 impl Drop for Listener {
     fn drop(&mut self) {
         let mut state = self.process.state.lock();
-        let _tell = state.pending.listeners.0.remove(self.index);
+        let _tell = state.listeners.0.remove(self.index);
         drop(state);
     }
 }

@@ -2,6 +2,7 @@
 
 mod action;
 mod calls;
+mod charge;
 mod deliver;
 mod fault;
 mod listener;
@@ -12,8 +13,9 @@ mod stack;
 
 pub use action::{Action, Actions};
 pub use calls::CALLS;
+pub use charge::Accounts;
 pub use deliver::{Delivery, Private};
 pub use listener::{Listener, Listeners};
-pub use queue::{Accounts, Info, Queue};
+pub use queue::{Info, Queue};
 pub use set::{SIGNAL_COUNT, SignalSet};
 pub use stack::SignalStack;

@@ -6,6 +6,7 @@ use core::hash::{Hash, Hasher};
 use linux_raw_sys::general::*;
 use tessera_api::errno::{EINVAL, EOPNOTSUPP};
 use tessera_api::{Pid, Usage};
+use tessera_core::clock;
 use tessera_core::thread::Thread;
 use tessera_sdk::Result;
 use tessera_sdk::fallible::Arc;
@@ -143,9 +144,9 @@ impl Clock {
     pub fn now(&self) -> u64 {
         match self {
             Self::Date => wall(),
-            Self::Atomic => wall(),
+            Self::Atomic => clock::INFO.atomic(),
             Self::Monotonic => monotonic(),
-            Self::Raw => monotonic(),
+            Self::Raw => clock::INFO.raw(),
             Self::Cpu(clock) => clock.now(),
         }
     }

@@ -1,15 +1,13 @@
 //! The three interval timers of a process.
 
-use super::{Clock, Setting, Timer, Timers, Timeval};
+use super::{Clock, Setting, Timer, Timeval};
 use crate::Task;
 use crate::dispatch::Handler;
-use crate::process::Process;
 use crate::signal::Info;
 use crate::user::UserPtr;
-use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::*;
 use tessera_api::errno::EINVAL;
-use tessera_sdk::{Error, Result};
+use tessera_sdk::Result;
 
 /// The calls.
 pub const CALLS: &[(u32, Handler)] = calls! {
@@ -28,27 +26,6 @@ pub const CALLS: &[(u32, Handler)] = calls! {
 /// A `struct itimerval`.
 type Values = UserPtr<[Timeval; 2]>;
 
-/// The timers of a process.
-#[derive(Default)]
-pub struct ProcessTimers {}
-
-impl ProcessTimers {
-    /// Deletes the timers that do not outlast `exec`.
-    pub fn on_exec(&self, _process: &Process) {}
-
-    /// Deletes all, once the last thread has gone.
-    pub fn on_exit(&self) {}
-}
-
-impl Timers {
-    /// Turns off the timers of a process that has ended.
-    pub fn cancel_all(&self, process: &Process) {
-        if process.uses_timers.load(Relaxed) {
-            self.processes.lock().remove(&process.pid.0);
-        }
-    }
-}
-
 fn with_timer(task: &Task, kind: u32, act: impl FnOnce(&Timer) -> Result<Setting>) -> Result<Setting> {
     let (clock, signal) = match kind {
         ITIMER_REAL => (Clock::Monotonic, SIGALRM),
@@ -56,16 +33,13 @@ fn with_timer(task: &Task, kind: u32, act: impl FnOnce(&Timer) -> Result<Setting
         ITIMER_PROF => (Clock::own(task, false, false), SIGPROF),
         _ => return Err(EINVAL),
     };
-    task.process.uses_timers.store(true, Relaxed);
-    let mut processes = task.shim.timers.processes.lock();
-    processes.try_reserve(1).map_err(|_| Error::NO_MEMORY)?;
     let process = task.process.clone();
     let tell = move |_| {
-        // Only a process that is ending refuses a standard signal.
-        let _ = process.signal(&Info::at(signal, SI_KERNEL, 0));
-        false
+        let info = Info::at(signal, SI_KERNEL, 0);
+        // Only the real-time one waits for its signal to be taken. Only a process that is ending refuses a signal.
+        if kind == ITIMER_REAL { process.signal_from_timer(None, &info, None) } else { process.signal(&info).is_err() }
     };
-    match &mut processes.entry(task.pid().0).or_default()[kind as usize] {
+    match &mut task.process.timers.intervals.lock()[kind as usize] {
         Some(timer) => act(timer),
         empty => act(empty.insert(Timer::new(task.shim, clock, tell)?)),
     }

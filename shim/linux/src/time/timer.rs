@@ -3,13 +3,14 @@
 //! Each clock has a heap of its timers, keyed by its own time, so setting the date moves no timer. One thread serves the
 //! clocks that run by themselves. A clock of CPU time is looked at by the threads that advance it, at their ticks.
 
+use super::date::Date;
 use super::heap::Heap;
 use super::{Clock, Setting};
 use crate::{Shim, Task};
 use alloc::boxed::Box;
 use core::sync::atomic::Ordering::Relaxed;
 use tessera_core::sync::SpinLock;
-use tessera_core::thread::{Policy, TICK, Thread};
+use tessera_core::thread::{TICK, Thread};
 use tessera_sdk::fallible::{Arc, HashMap, Slab, try_box};
 use tessera_sdk::sync::{Condvar, Mutex};
 use tessera_sdk::time::{FOREVER, monotonic};
@@ -127,17 +128,17 @@ pub struct Timers {
     changed: Condvar,
     /// The threads in [`Task::until_date`].
     date_sleepers: SpinLock<Slab<Arc<Thread>>>,
-    pub(super) processes: Mutex<HashMap<u32, [Option<Timer>; 3]>>,
+    pub(super) date: Date,
 }
 
 impl Timers {
-    /// Starts the thread, which no program's thread may keep waiting.
+    /// Starts the thread.
     pub fn start(&'static self) -> Result<()> {
-        let thread = Thread::new()?;
-        thread.set_policy(Policy::RealTime { priority: Policy::URGENT, round_robin: false });
-        Thread::start(&thread, try_box(|| self.serve())?);
-        Ok(())
+        super::start_urgent_thread(|| self.serve())
     }
+
+    /// Does nothing more than `ProcessTimers::on_exit`.
+    pub fn cancel_all(&self, _process: &crate::process::Process) {}
 
     fn serve(&self) {
         let mut state = self.state.lock();
@@ -173,7 +174,9 @@ impl Timers {
         self.date_sleepers.lock().values_mut().for_each(|thread| thread.interrupt());
         let state = self.state.lock();
         for id in state.heaps.get(&Clock::Date).into_iter().flat_map(Heap::items) {
-            state.entries.get(id).map(|entry| (entry.tell)(Event::DateSet));
+            if let Some(entry) = state.entries.get(id) {
+                (entry.tell)(Event::DateSet);
+            }
         }
         self.changed.notify_all();
     }
