@@ -15,6 +15,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 /// The calls that only this architecture has, or has in this form.
 pub const CALLS: &[(u32, Handler)] = calls! {
+    // Lacks: namespaces.
     __NR_clone => |task: &mut Task, flags: u32, stack: usize, parent_tid: usize, pointer: usize, child_tid: usize| {
         clone(task, &CloneRequest { flags: flags.into(), stack, parent_tid, child_tid, thread_pointer: pointer })
     },

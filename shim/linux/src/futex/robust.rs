@@ -45,10 +45,7 @@ fn set_list(task: &mut Task, head: UserPtr<RobustList>, size: usize) -> Result<(
 }
 
 fn get_list(task: &mut Task, tid: u32, head: UserPtr<usize>, size: UserPtr<usize>) -> Result<()> {
-    if tid != 0 && task.owner_of(tid)? != task.pid() {
-        task.require(CAP_SYS_PTRACE)?;
-    }
-    let list = task.with_thread(tid, |_, member| Ok(member.futexes.list))?;
+    let list = task.look_into(if tid == 0 { task.tid.0 } else { tid }, |_, member| member.futexes.list)?;
     size.write(task, &size_of::<RobustList>())?;
     head.write(task, &list.address())
 }

@@ -5,7 +5,7 @@ use super::charge::Charge;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use linux_raw_sys::general::*;
-use tessera_api::SignalInfo;
+use tessera_api::{Pid, SignalInfo};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, TryGrow};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -34,6 +34,13 @@ impl Info {
     #[inline(always)]
     pub fn at(signal: u32, code: u32, address: u64) -> Self {
         Self { signal, error: 0, code: code as i32, awaited: 0, fields: [address, 0, 0, 0] }
+    }
+
+    /// The same signal as a service describes it.
+    pub fn summary(&self) -> SignalInfo {
+        let [sender, value, ..] = self.fields;
+        let (process, user) = (Pid(sender as u32), (sender >> 32) as u32);
+        SignalInfo { signal: self.signal, code: self.code, process, user, value }
     }
 
     /// What a program has written, as a signal to send.
@@ -169,7 +176,6 @@ mod tests {
     use super::*;
     use crate::signal::Accounts;
     use alloc::boxed::Box;
-    use tessera_api::Pid;
     use tessera_api::errno::EAGAIN;
     use tessera_sdk::fallible::{try_arc, try_box};
 
@@ -212,6 +218,11 @@ mod tests {
         assert_eq!(accounts.count(USER), 1);
         assert_eq!(drain(&mut queue), [queued(41, 0)]);
         assert_eq!(accounts.count(USER), 0);
+    }
+
+    #[test]
+    fn a_summary_keeps_the_sender_and_the_value() {
+        assert_eq!(Info::from(queued(40, 9).summary()), queued(40, 9));
     }
 
     #[test]

@@ -3,7 +3,6 @@
 use super::{SECOND, Timeval};
 use crate::Task;
 use crate::dispatch::Handler;
-use crate::process::add_usage;
 use crate::user::UserPtr;
 use linux_raw_sys::general::{RUSAGE_CHILDREN, RUSAGE_SELF, RUSAGE_THREAD, rusage};
 use tessera_api::Usage;
@@ -39,6 +38,7 @@ impl From<Usage> for ResourceUsage {
         Self {
             user_time: Timeval::from_nanoseconds(usage.user_time),
             system_time: Timeval::from_nanoseconds(usage.system_time),
+            resident_kibibytes: usage.peak_resident_pages * (PAGE_SIZE as u64 >> 10),
             minor_faults: usage.faults,
             voluntary_switches: usage.voluntary_switches,
             involuntary_switches: usage.involuntary_switches,
@@ -49,17 +49,12 @@ impl From<Usage> for ResourceUsage {
 
 fn resource_usage(task: &mut Task, who: i32, into: UserPtr<ResourceUsage>) -> Result<()> {
     let usage = match who as u32 {
-        _ if who == RUSAGE_CHILDREN => task.shim.processes.children_usage(task.pid())?.into(),
-        RUSAGE_THREAD => add_usage(Usage::default(), &task.thread).into(),
-        RUSAGE_SELF => {
-            let space = task.shim.memory.usage(task.space)?;
-            let usage = task.process.state.lock().usage();
-            let usage = Usage { faults: usage.faults + space.faults, ..usage }.into();
-            ResourceUsage { resident_kibibytes: space.resident_pages * (PAGE_SIZE as u64 >> 10), ..usage }
-        }
+        _ if who == RUSAGE_CHILDREN => task.shim.processes.children_usage(task.pid())?,
+        RUSAGE_THREAD => task.thread_usage(),
+        RUSAGE_SELF => task.usage(),
         _ => return Err(EINVAL),
     };
-    into.write(task, &usage)
+    into.write(task, &usage.into())
 }
 
 fn times(task: &mut Task, into: UserPtr<[u64; 4]>) -> Result<u64> {
