@@ -227,3 +227,19 @@ CASE(a_signal_or_a_new_mask_wakes_epoll) {
     OK(signal_descriptor(signals, SIGUSR2, 0));
     EQUAL(epoll_wait(epoll, &event, 1, 0), 1);
 }
+
+static const char *information(int descriptor) { return contents(formatted("/proc/self/fdinfo/%d", descriptor)); }
+
+CASE(each_describes_itself_in_proc) {
+    int counter = OK(eventfd(0x2a, EFD_SEMAPHORE)), timer = OK(timerfd_create(CLOCK_MONOTONIC, 0));
+    int epoll = OK(epoll_create1(0));
+    CONTAINS(information(counter), "eventfd-count:               2a\n");
+    CONTAINS(information(counter), "eventfd-semaphore: 1\n");
+    OK(set_timer(timer, TFD_TIMER_ABSTIME, LONG_MAX, 1500 * MILLISECOND));
+    CONTAINS(information(timer), "clockid: 1\nticks: 0\nsettime flags: 01\n");
+    CONTAINS(information(timer), "it_interval: (1, 500000000)\n");
+    CONTAINS(information(OK(signal_descriptor(-1, SIGUSR1, 0))), "sigmask:\t0000000000000200\n");
+    OK(dup2(counter, 77));
+    OK(epoll_ctl(epoll, EPOLL_CTL_ADD, 77, &(struct epoll_event){.events = EPOLLIN, .data.u64 = 0xabc}));
+    CONTAINS(information(epoll), "tfd:       77 events:       19 data:              abc");
+}

@@ -20,6 +20,7 @@ use tessera_sdk::{Lease, LeaseMut, PAGE_SIZE, Result};
 pub const CALLS: &[(u32, Handler)] = calls! {
     // Lacks: F_NOTIFY, F_CREATED_QUERY and the hints about how long written data lives.
     __NR_fcntl => control_descriptor,
+    // Lacks: TFD_IOC_SET_TICKS, and epoll's parameters for busy polling.
     __NR_ioctl => control_stream,
 };
 

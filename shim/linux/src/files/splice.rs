@@ -30,6 +30,7 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_sendfile => send_file,
     __NR_copy_file_range => copy_range,
     __NR_splice => splice,
+    // Lacks: copying more than 64 KiB in one call.
     __NR_tee => tee,
     // Lacks: pages are copied, so a later change to them does not show in the pipe.
     __NR_vmsplice => splice_memory,
