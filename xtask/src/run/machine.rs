@@ -14,6 +14,12 @@ pub const INSTRUCTION_SHIFT: u32 = 3;
 const LINUX_WHEN_MEASURED: &str = "mitigations=off randomize_kstack_offset=off init_on_alloc=0 hardened_usercopy=off \
                                    lsm=capability audit=0 cgroup_disable=memory nokaslr norandmaps";
 
+/// Halves an emulated boot, by leaving out self-tests and what only modules, BPF and tracing need. A busy host must
+/// not make the timer look broken.
+const LINUX_OTHERWISE: &str = "no_timer_check cryptomgr.notests initcall_blacklist=jent_mod_init,trace_eval_init,\
+                               init_blk_tracer,load_system_certificate_list,bpf_tcp_ca_kfunc_init,\
+                               bpf_dummy_struct_ops_init";
+
 /// The date at which the benchmarks' machine starts, as QEMU takes it and in seconds since 1970.
 const DATE_WHEN_MEASURED: (&str, u64) = ("2026-01-01", 1_767_225_600);
 
@@ -97,7 +103,7 @@ impl Machine {
             Arch::X86_64 => "console=ttyS0",
             Arch::Aarch64 => "console=ttyAMA0",
         };
-        let tuning = (self.clock != Clock::Wall).then_some(LINUX_WHEN_MEASURED);
-        [console, "quiet", "panic=-1"].into_iter().chain(tuning).map(str::to_owned).collect()
+        let tuning = if self.clock == Clock::Wall { LINUX_OTHERWISE } else { LINUX_WHEN_MEASURED };
+        [console, "quiet", "panic=-1", tuning].map(str::to_owned).into()
     }
 }
