@@ -1,10 +1,10 @@
 //! The mounts, links and network that every program may count on.
 
 use tessera_linux::file::{ensure_folder, ensure_link, mount};
-use tessera_linux::{Errno, network};
+use tessera_linux::network;
 use tessera_wire::Settings;
 
-use crate::failure::{Result, TryingTo, allow};
+use crate::failure::{Result, TryingTo};
 
 /// Mounts `/dev`, which holds the console.
 pub fn mount_devices() -> Result<()> {
@@ -29,6 +29,7 @@ pub fn prepare(settings: &Settings) -> Result<()> {
     ] {
         ensure_link(link, target).trying_to("create the links in /dev")?;
     }
-    // A kernel without sockets has no interface to raise.
-    allow(Errno::NO_SUCH_CALL, network::raise_loopback()).trying_to("bring the loopback interface up")
+    // Linux's default, `(none)`, does not resolve.
+    network::set_host_name(b"localhost").trying_to("set the host name")?;
+    network::raise_loopback().trying_to("bring the loopback interface up")
 }

@@ -39,6 +39,7 @@ pub fn populate(arch: Arch, options: &Options) -> Result<Tree> {
     }
     tree.insert("/root", 0o700, Content::Folder)?;
     tree.insert("/tmp", 0o1777, Content::Folder)?;
+    tree.insert("/etc/mtab", 0o777, Content::Link("../proc/self/mounts".into()))?;
     add_busybox(&mut tree, &busybox::get(arch)?)?;
     if !built.is_empty() {
         tree.copy(&lmbench::programs(arch)?, PATH[0].as_ref())?;

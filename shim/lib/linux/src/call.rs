@@ -15,8 +15,6 @@ impl Errno {
     pub const INVALID: Self = Self(errno::EINVAL as u16);
     /// `EIO`
     pub const INPUT_OUTPUT: Self = Self(errno::EIO as u16);
-    /// `ENOSYS`
-    pub const NO_SUCH_CALL: Self = Self(errno::ENOSYS as u16);
     /// `EPIPE`
     pub const BROKEN_PIPE: Self = Self(errno::EPIPE as u16);
     /// `ESRCH`

@@ -1,6 +1,6 @@
-//! Network interfaces.
+//! The host name, and network interfaces.
 
-use linux_raw_sys::general::{__NR_socket, O_CLOEXEC};
+use linux_raw_sys::general::{__NR_sethostname, __NR_socket, O_CLOEXEC};
 use linux_raw_sys::ioctl::{SIOCGIFFLAGS, SIOCSIFFLAGS};
 
 use crate::call::{Result, call};
@@ -16,6 +16,12 @@ struct InterfaceFlags {
     name: [u8; 16],
     flags: u16,
     rest_of_union: [u8; 22],
+}
+
+/// Sets the host name.
+pub fn set_host_name(name: &[u8]) -> Result<()> {
+    // SAFETY: the kernel only reads the name.
+    unsafe { call(__NR_sethostname, [name.as_ptr() as usize, name.len()]) }.map(drop)
 }
 
 /// Brings the loopback interface up.
