@@ -153,10 +153,6 @@ pub const ADDR_NO_RANDOMIZE: u32 = 0x4_0000;
 pub trait Memory {
     /// Gives the object that every program maps: a page of clock data, then the vDSO's image.
     fn set_vdso(&self, object: Shared<MemoryObject>, bytes: u64) -> Result<()>;
-    /// [`Self::load_program`] with the plain personality.
-    fn load(&self, origin: Origin, stack_limit: u64) -> Result<Program> {
-        self.load_program(origin, stack_limit, 0)
-    }
     /// Loads the ELF file `origin.at` in a new space, or fails with `ENOEXEC`. The stack may reach `stack_limit` bytes.
     fn load_program(&self, origin: Origin, stack_limit: u64, personality: u32) -> Result<Program>;
     /// Copies a space, copy-on-write.

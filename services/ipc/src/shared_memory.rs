@@ -116,7 +116,9 @@ impl SharedMemory {
             return Err(EINVAL);
         }
         let pages = size.div_ceil(PAGE);
-        let is_full = |this: &Self| this.pages + pages > this.most_pages || this.segments.count >= this.segments.limit;
+        let is_full = |this: &Self| {
+            pages > this.most_pages.saturating_sub(this.pages) || this.segments.count >= this.segments.limit
+        };
         if is_full(self) {
             self.forget_all_gone();
         }

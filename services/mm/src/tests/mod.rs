@@ -139,10 +139,6 @@ impl FileMapping for FakeFiles {
         Ok(())
     }
 
-    fn release(&self, pin: Handle) -> Result<()> {
-        self.release_pages(pin, false)
-    }
-
     fn release_pages(&self, _: Handle, _: bool) -> Result<()> {
         assert!(self.pins.fetch_sub(1, Relaxed) > 0);
         Ok(())

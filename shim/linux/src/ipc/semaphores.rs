@@ -75,9 +75,11 @@ fn operate(task: &mut Task, id: i32, from: UserPtr<Operation>, count: u32, timeo
     };
     from.read_slice(task, operations)?;
     let timeout = timeout.map(Timespec::to_nanoseconds).transpose()?;
-    let (who, service, undo) = (caller(task), task.shim.ipc.system_v, 0);
+    let (who, service, mut undo) = (caller(task), task.shim.ipc.system_v, 0);
     if operations.iter().any(Operation::is_undone) {
-        return Err(EINVAL);
+        let list = task.semaphore_undo.list(task.shim)?;
+        list.user.store(who.process.0, Relaxed);
+        undo = list.number;
     }
     match service.operate(who, id, undo, operations.as_bytes()) {
         Err(PARKED) => {}

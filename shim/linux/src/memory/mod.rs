@@ -8,14 +8,16 @@ pub use residence::finish_mapping;
 
 use crate::Task;
 use crate::dispatch::Handler;
-use crate::files::Files;
+use crate::files::{Files, Part, Vector, check_flags};
+use crate::process::space_of_pidfd;
+use crate::user::UserPtr;
 use linux_raw_sys::general::*;
 use tessera_api::errno::EINVAL;
 use tessera_api::{Handle, MapRequest, MemoryLimits, Requester};
 use tessera_sdk::{PAGE_SIZE, Result};
 
 /// The calls.
-pub const CALLS: &[(u32, Handler)] = join_calls![MAPPING_CALLS, residence::CALLS];
+pub const CALLS: &[(u32, Handler)] = join_calls![MAPPING_CALLS, policy::CALLS, residence::CALLS];
 
 const MAPPING_CALLS: &[(u32, Handler)] = calls! {
     __NR_brk => |task: &mut Task, address: u64| {
@@ -32,6 +34,7 @@ const MAPPING_CALLS: &[(u32, Handler)] = calls! {
     },
     __NR_remap_file_pages => remap_pages,
     __NR_madvise => advise,
+    __NR_process_madvise => advise_process,
     __NR_msync => |task: &mut Task, address: u64, length: u64, flags: u32| {
         task.shim.memory.sync(task.space, address, length, flags)
     },
@@ -88,4 +91,32 @@ fn advise(task: &mut Task, address: u64, length: u64, advice: u32) -> Result<()>
         }
         _ => task.shim.memory.advise(task.space, address, length, advice),
     }
+}
+
+/// Returns the bytes of the parts that took the advice. An error is reported only for the first.
+fn advise_process(
+    task: &mut Task,
+    pidfd: i32,
+    parts: UserPtr<Part>,
+    count: usize,
+    advice: u32,
+    flags: u32,
+) -> Result<usize> {
+    check_flags(flags, 0)?;
+    let (mut vector, mut done) = (Vector::new(), 0);
+    let (parts, space) = (vector.read(task, parts, count)?, space_of_pidfd(task, pidfd)?);
+    if !matches!(advice, MADV_COLD | MADV_PAGEOUT | MADV_WILLNEED) {
+        return Err(EINVAL);
+    }
+    if space.id() != task.space {
+        task.require(CAP_SYS_NICE)?;
+    }
+    for Part { address, length } in parts.iter() {
+        match task.shim.memory.advise(space.id(), address as u64, length as u64, advice) {
+            Ok(()) => done += length,
+            Err(error) if done == 0 => return Err(error),
+            Err(_) => break,
+        }
+    }
+    Ok(done)
 }
