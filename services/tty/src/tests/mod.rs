@@ -23,7 +23,7 @@ use tessera_api::errno::*;
 use tessera_api::*;
 use tessera_sdk::sync::{Condvar, Mutex};
 use tessera_sdk::time::FOREVER;
-use tessera_sdk::{Error, Lease, LeaseMut, Plain, Result, Service, Shared, Token};
+use tessera_sdk::{Error, LeaseMut, Plain, Result, Service};
 
 const CONSOLE: u32 = device_number(5, 1);
 const OWN_TERMINAL: u32 = device_number(5, 0);
