@@ -42,7 +42,7 @@ impl State {
     pub fn limits(&self, credential: CredentialId, task: Pid) -> Result<Limits> {
         let process = self.namespace.process(self.namespace.owner(task)?)?;
         let (caller, target) = (self.credentials.get(credential)?, self.credentials_of(task)?);
-        let allowed = caller.id == target.id
+        let allowed = process.all_threads().any(|thread| thread.credential == credential)
             || caller.can(CAP_SYS_RESOURCE)
             || is_wholly(target, caller.user.real, caller.group.real);
         if allowed { Ok(*process.limits) } else { Err(EPERM) }

@@ -196,6 +196,10 @@ CASE(limits_are_inherited_and_only_root_raises_them) {
     });
     OK(getrlimit(RLIMIT_NOFILE, &limit));
     EQUAL(limit.rlim_cur, 50);
+    OK(syscall(SYS_setrlimit, RLIMIT_NOFILE, &(struct rlimit){60, 100}));
+    OK(syscall(SYS_getrlimit, RLIMIT_NOFILE, &limit));
+    EQUAL(limit.rlim_cur, 60);
+    CONTAINS(contents("/proc/self/limits"), "Max open files            60                   100 ");
 }
 
 static long cpu_microseconds(const struct rusage *usage) {

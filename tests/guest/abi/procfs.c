@@ -162,6 +162,17 @@ CASE(every_cpu_is_described_and_its_time_is_counted) {
     BETWEEN(labelled_number("/proc/vmstat", "pgfault"), faults + 1, LONG_MAX);
 }
 
+CASE(other_services_add_their_files) {
+    SAME_TEXT(link_target("/proc/net"), "self/net");
+    CONTAINS(contents("/proc/net/unix"), "RefCount");
+    CONTAINS(contents("/proc/sysvipc/sem"), "semid");
+    CONTAINS(contents("/proc/filesystems"), "nodev\tproc\n");
+    BETWEEN(atoi(contents("/proc/sys/vm/max_map_count")), 1000, INT_MAX);
+    WITH_TUNABLE("/proc/sys/net/core/somaxconn", "77\n", FAILS(set("/proc/sys/net/core/somaxconn", "-1"), EINVAL));
+    struct dirent **names;
+    BETWEEN(scandir("/proc/sys", &names, NULL, NULL), 6, INT_MAX);
+}
+
 CASE(the_log_can_be_read_by_the_privileged) {
     enum { READ_ALL = 3, SIZE = 10 };
     int size = OK(klogctl(SIZE, NULL, 0)), level, seconds, microseconds;
