@@ -46,6 +46,8 @@ pub struct ThreadSnapshot {
     pub pending: u64,
     /// Signals that it blocks.
     pub blocked: u64,
+    /// How many signals are queued for its real user.
+    pub queued_for_user: u64,
     /// Non-zero if it is running or ready to.
     pub running: u32,
     /// Its file system context, or [`ContextId::NONE`].

@@ -86,6 +86,7 @@ impl Inspection for Shim {
             usage: add_usage(Usage::default(), &member.thread),
             pending: member.pending.signals().0,
             blocked: member.blocked.0,
+            queued_for_user: self.queued_signals.count(member.credentials.user.real),
             running: member.thread.is_runnable().into(),
             context: member.files.context().unwrap_or(ContextId::NONE),
             descriptor_room: member.files.capacity(),

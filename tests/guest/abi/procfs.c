@@ -35,6 +35,9 @@ static void *describe_thread(void *unused) {
     const char *own = "/proc/thread-self/stat";
     CHECK(field(own, 18) == 23 && field(own, 19) == 3 && field(own, 20) == 2 && field(own, 39) == 0);
     CHECK(field(own, 38) == -1 && field("/proc/self/stat", 38) == SIGCHLD && field("/proc/self/stat", 19) == 0);
+    mask_signal(SIG_BLOCK, SIGRTMIN);
+    OK(raise(SIGRTMIN));
+    BETWEEN(labelled_number(path, "SigQ:"), 1, LONG_MAX);
     struct dirent **names;
     EQUAL(scandir("/proc/self/task", &names, NULL, NULL), 4);
     return unused;

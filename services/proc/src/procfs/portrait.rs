@@ -5,7 +5,7 @@ use super::machine::{PAGE_KIBIBYTES, TICK};
 use crate::namespace::Control;
 use crate::process::{Life, Process, Thread};
 use crate::{ProcessManager, State};
-use linux_raw_sys::general::RLIMIT_RSS;
+use linux_raw_sys::general::{RLIMIT_RSS, RLIMIT_SIGPENDING};
 use tessera_api::{Capabilities, Landmarks, Pid, SpaceUsage, TaskSnapshot, ThreadSnapshot, Usage, Viewer};
 use tessera_sdk::fallible::{Text, TryGrow};
 use tessera_sdk::{PAGE_SIZE, Result, system};
@@ -151,6 +151,7 @@ impl Portrait<'_> {
         writeln!(text, "Kthread:\t0")?;
         self.space.as_ref().map_or(Ok(()), |(space, _)| write_memory(text, space))?;
         writeln!(text, "Threads:\t{}", process.threads.len() + 1)?;
+        writeln!(text, "SigQ:\t{}/{}", thread.queued_for_user, process.limits[RLIMIT_SIGPENDING as usize].soft)?;
         let Capabilities { effective, permitted, inheritable, bounding, ambient } = credentials.capabilities;
         for (label, set) in [
             ("SigPnd", thread.pending),

@@ -184,7 +184,6 @@ impl Task {
         let mut state = self.process.state.lock();
         let member = state.member(self.slot);
         (member.tid, member.credentials, member.futexes) = (self.tid, self.credentials, futex::Holder::default());
-        member.user = self.credentials.user.real;
         let (old_space, _old_layout) = (state.space.replace(space), state.layout.replace(layout));
         state.past_usage = old_space.as_ref().map_or(state.past_usage, |space| space.usage().and(state.past_usage));
         let unshared = state.actions.unshare().map(|()| state.actions.drop_handlers());

@@ -68,9 +68,7 @@ impl Task {
     fn assume(&mut self, credentials: Credentials) {
         self.has_changed_user |= credentials.user.real != self.credentials.user.real;
         self.credentials = credentials;
-        let mut state = self.process.state.lock();
-        let member = state.member(self.slot);
-        (member.credentials, member.user) = (credentials, credentials.user.real);
+        self.process.state.lock().member(self.slot).credentials = credentials;
     }
 }
 

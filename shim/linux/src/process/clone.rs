@@ -238,7 +238,7 @@ fn make_process(task: &mut Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
 }
 
 fn inherit(mut child: Member, parent: &Member) -> Member {
-    (child.blocked, child.credentials, child.user) = (parent.blocked, parent.credentials, parent.user);
+    (child.blocked, child.credentials) = (parent.blocked, parent.credentials);
     scheduling::inherit(&mut child, parent);
     child
 }

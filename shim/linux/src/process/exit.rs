@@ -25,8 +25,6 @@ pub const CALLS: &[(u32, Handler)] = calls! {
 pub struct Departure {
     /// A futex to clear and wake.
     pub clear_tid: UserPtr<u32>,
-    /// The locks that it may hold.
-    pub robust_list: UserPtr<futex::RobustList>,
     /// Set to let the parent of a `vfork` go on.
     pub vfork: Option<Arc<AtomicBool>>,
     /// Its status as `wait4` gives it, once it has asked to end.
@@ -96,7 +94,6 @@ impl Process {
 
     fn bury(&self, shim: &Shim, Remains { status, usage, space }: Remains) {
         let usage = space.map_or(usage, |space| usage.and(space.usage()));
-        shim.timers.cancel_all(self);
         self.timers.on_exit();
         if self.pid == FIRST_PROCESS {
             match status & 0x7f {
@@ -143,11 +140,7 @@ impl Task {
     /// Pays what [`Departure`] lists. Call it while the address space is still this thread's.
     pub fn depart(&mut self) {
         futex::depart(self);
-        let Departure { clear_tid, robust_list, vfork, .. } = core::mem::take(&mut self.departure);
-        if !robust_list.is_null() {
-            // The list is the program's own, so a bad one only ends the walk.
-            let _ = futex::abandon_locks(self, robust_list);
-        }
+        let Departure { clear_tid, vfork, .. } = core::mem::take(&mut self.departure);
         if !clear_tid.is_null() && self.shares_memory() && clear_tid.write(self, &0).is_ok() {
             futex::wake_one(self, clear_tid);
         }

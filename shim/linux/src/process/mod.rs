@@ -59,7 +59,7 @@ pub struct Process {
     pub limit_changes: Mutex<()>,
     /// Its timers.
     pub timers: ProcessTimers,
-    /// Whether it has ever set an interval timer.
+    /// Whether a timer has ever been made on its CPU time, or on that of one of its threads.
     pub uses_timers: AtomicBool,
     /// Its threads and signals.
     pub state: SpinLock<State>,
@@ -118,8 +118,6 @@ pub struct Member {
     pub futexes: futex::Holder,
     /// Who it acts as.
     pub credentials: Credentials,
-    /// Its real user id.
-    pub user: u32,
 }
 
 impl Member {
@@ -136,7 +134,6 @@ impl Member {
             scheduling: scheduling::Choice::default(),
             futexes: futex::Holder::default(),
             credentials: Credentials::ROOT,
-            user: 0,
         }
     }
 }
