@@ -1,8 +1,8 @@
 //! One boot of `guest/suites/runner.c`, which gets through as many jobs as it can.
 
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -10,11 +10,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tessera_tests::verdicts::transcript::{Decoder, Transcript};
 
+use crate::machine::{Kernel, Machine};
 use crate::process::tail;
-use crate::programs::placed;
+use crate::programs::{compile, placed};
 
-/// How long the host waits for the runner, which is heard from in each second of the guest's time.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const RUNNER: &str = "suites/runner.c";
+/// How long the host waits for the runner on Tessera. It is heard from in each second of the guest's time.
+const PATIENCE: Duration = Duration::from_secs(300);
 const TIME_FOR_BACKTRACE: Duration = Duration::from_secs(5);
 
 enum Event {
@@ -38,27 +40,30 @@ impl Drop for Guest {
     }
 }
 
-/// Runs shell commands in the guest that `run` describes, and gives `ended` each one's transcript and kernel log.
+/// Runs shell commands on a machine with further `options`, and gives `ended` each one's transcript and kernel log.
 ///
 /// It gets through the first at least, and goes no further than one that hangs or stops the system.
 pub fn boot(
-    mut run: Command,
-    runner: &Path,
+    machine: Machine,
+    options: &[OsString],
     watchdog_seconds: u32,
     commands: &[&str],
     mut ended: impl FnMut(Transcript, String) -> Result<()>,
 ) -> Result<()> {
+    let runner = compile(machine.arch, RUNNER)?;
     let mut jobs = tempfile::NamedTempFile::new()?;
     writeln!(jobs, "{}", commands.join("\n"))?;
-    run.arg("--add").arg(placed(jobs.path(), "/jobs")).arg("--add").arg(placed(runner, "/runner"));
+    let mut run = machine.run();
+    run.args(options).arg("--add").arg(placed(jobs.path(), "/jobs")).arg("--add").arg(placed(&runner, "/runner"));
     run.args(["--", "/runner", "/jobs", &watchdog_seconds.to_string()]);
     let mut guest = Guest(run.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?);
     let events = listen(&mut guest.0)?;
 
     let (mut decoder, mut log, mut left) = (Decoder::default(), String::new(), commands.len());
     let reason = loop {
-        // Building and booting take as long as they take, up to the command's own timeout.
-        match events.recv_timeout(if decoder.is_ready { PATIENCE } else { Duration::MAX }) {
+        // Only the command's own timeout limits building and booting, and Linux, whose silence is the host's fault.
+        let may_freeze = decoder.is_ready && machine.kernel != Kernel::Linux;
+        match events.recv_timeout(if may_freeze { PATIENCE } else { Duration::MAX }) {
             Ok(Event::Log(line)) => {
                 log.extend([&line, "\n"]);
                 // The system outlives a service, but the cases to come would fail for want of it.

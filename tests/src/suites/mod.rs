@@ -16,10 +16,10 @@ use tessera_tests::verdicts::transcript::Ending;
 use tessera_tests::verdicts::{Case, Verdict};
 
 use self::catalogue::{SUITES, Suite};
-use self::session::{RUNNER, Session};
+use self::session::Session;
 use crate::machine::{Arch, Kernel, Machine, trial};
 use crate::process::tail;
-use crate::programs::{compile, source};
+use crate::programs::source;
 
 /// How many problems are shown with their output. The results have them all.
 const MOST_EXPLAINED: usize = 10;
@@ -135,10 +135,9 @@ fn report(name: &str, judgement: &Judgement<'_>, results: &Path) -> Result<()> {
 }
 
 fn the_runner_tells_endings_apart(machine: Machine) -> Result<()> {
-    let runner = compile(machine.arch, RUNNER)?;
     let run = |commands: &[&str]| -> Result<Vec<_>> {
         let mut endings = Vec::new();
-        boot::boot(machine.run(), &runner, 5, commands, |transcript, _| {
+        boot::boot(machine, &[], 5, commands, |transcript, _| {
             endings.push((transcript.output, transcript.ending));
             Ok(())
         })?;

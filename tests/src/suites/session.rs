@@ -11,13 +11,12 @@ use tessera_tests::verdicts::list::List;
 use tessera_tests::verdicts::transcript::{Ending, Transcript};
 use tessera_tests::verdicts::{Case, Verdict, is_in};
 
-use super::boot::boot;
+use super::boot::{RUNNER, boot};
 use super::catalogue::{Job, Needs, Suite};
 use crate::machine::{Arch, Kernel, Machine};
 use crate::process::{Finish, tail, tessera};
-use crate::programs::{compile, placed, source};
+use crate::programs::{placed, source};
 
-pub const RUNNER: &str = "suites/runner.c";
 /// The watchdogs end a boot long before this.
 const TIMEOUT_SECONDS: u32 = 4 * 60 * 60;
 
@@ -103,7 +102,6 @@ impl<'a> Session<'a> {
     }
 
     fn run(&self, kernel: Kernel, mut jobs: Vec<Job>, journal: &mut impl Write) -> Result<Vec<Case>> {
-        let runner = compile(self.arch, RUNNER)?;
         let mut cases = Vec::new();
         while !jobs.is_empty() {
             let mut remainders = Vec::new();
@@ -133,9 +131,8 @@ impl<'a> Session<'a> {
             let mut waiting = waiting.iter();
             let commands: Vec<_> = waiting.clone().map(|job| job.command.as_str()).collect();
             if !commands.is_empty() {
-                let mut run = self.suite.machine(self.arch, kernel).run();
-                run.args(&self.options);
-                boot(run, &runner, self.suite.watchdog, &commands, |transcript, log| {
+                let machine = self.suite.machine(self.arch, kernel);
+                boot(machine, &self.options, self.suite.watchdog, &commands, |transcript, log| {
                     let job = waiting.next().context("the runner ran too many jobs")?;
                     if kernel == Kernel::Linux {
                         self.keep(job, &transcript, &log)?;

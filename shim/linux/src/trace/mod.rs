@@ -13,14 +13,14 @@ use tessera_api::errno::ENOSYS;
 use tessera_sdk::log::{self, Level};
 use tessera_sdk::{Error, Result};
 
-/// The table that takes the place of the real one under `strace`.
-pub static CALLS: Table = [traced as Handler; CALL_LIMIT];
+// The tables that take the place of the real one.
+static STRACE: Table = [traced as Handler; CALL_LIMIT];
 static CENSUS: Table = [counted as Handler; CALL_LIMIT];
 
 /// The table of calls that the boot arguments ask for. Tracing is another table, so it costs nothing when it is off.
 pub fn table(boot_arguments: &str) -> &'static Table {
     let table = boot_arguments.split(' ').find_map(|word| match word {
-        "strace" => Some(&CALLS),
+        "strace" => Some(&STRACE),
         "census" => Some(&CENSUS),
         _ => None,
     });
@@ -28,8 +28,7 @@ pub fn table(boot_arguments: &str) -> &'static Table {
 }
 
 /// Calls that C libraries and runtimes try, and do without.
-const PROBED: [u32; 6] =
-    [__NR_rseq, __NR_socket, __NR_pidfd_open, __NR_io_uring_setup, __NR_mincore, __NR_get_mempolicy];
+const PROBED: [u32; 4] = [__NR_rseq, __NR_io_uring_setup, __NR_get_mempolicy, __NR_set_mempolicy];
 
 /// A bit for each call that has been logged. All numbers past the table share the last.
 #[derive(Default)]
