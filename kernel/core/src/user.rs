@@ -48,12 +48,17 @@ pub fn run(registers: &mut Registers) -> Exit {
     loop {
         // With interrupts masked, a kick that follows the flag is sure to find the thread in its program.
         cpu::disable_interrupts();
-        if thread.needs_attention() {
+        let made_call = if !thread.needs_attention() {
+            // SAFETY: outside any call, the thread's own space and state are the ones that are loaded.
+            unsafe { registers.run() }
+        } else if thread.is_only_stepping() {
+            // SAFETY: as above.
+            unsafe { registers.step() }
+        } else {
             cpu::enable_interrupts();
             return Exit::Interrupted;
-        }
-        // SAFETY: outside any call, the thread's own space and state are the ones that are loaded.
-        if unsafe { registers.run() } {
+        };
+        if made_call {
             cpu::enable_interrupts();
             return Exit::SystemCall;
         }

@@ -24,6 +24,8 @@ use tessera_heap::fallible::{Arc, try_arc};
 const INTERRUPTED: u8 = 1;
 /// One that does not.
 const RECALLED: u8 = 2;
+/// It may run, but only one instruction at a time.
+const STEPPING: u8 = 4;
 
 /// A flow of control with a kernel stack. It runs its program, the core and every service that it calls.
 #[repr(C)]
@@ -186,7 +188,27 @@ impl Thread {
     /// Clears the interrupt and the recall, and says whether it had been recalled.
     #[inline(always)]
     pub fn acknowledge(&self) -> bool {
-        self.attention.swap(0, Ordering::SeqCst) & RECALLED != 0
+        let before = self.attention.load(Ordering::Relaxed);
+        self.attention.swap(before & STEPPING, Ordering::SeqCst) & RECALLED != 0
+    }
+
+    /// Has its program trap after each instruction, or no longer. Only the thread itself calls it.
+    pub fn set_stepping(&self, stepping: bool) {
+        match stepping {
+            true => self.attention.fetch_or(STEPPING, Ordering::Relaxed),
+            false => self.attention.fetch_and(!STEPPING, Ordering::Relaxed),
+        };
+    }
+
+    /// Whether it does.
+    pub fn is_stepping(&self) -> bool {
+        self.attention.load(Ordering::Relaxed) & STEPPING != 0
+    }
+
+    /// Whether that is all that it needs attention for.
+    #[inline(always)]
+    pub(crate) fn is_only_stepping(&self) -> bool {
+        self.attention.load(Ordering::Acquire) == STEPPING
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use crate::trap::{Exception, Pending, Position, Trap, tessera_domain_trap, tesse
 use tessera_abi::paging::Access;
 
 /// In place of a syndrome: an interrupt.
-const INTERRUPT: u64 = u64::MAX;
+pub(super) const INTERRUPT: u64 = u64::MAX;
 
 #[cfg(target_os = "none")]
 mod assembly {

@@ -40,7 +40,43 @@ impl Registers {
     /// The loaded address space, the FPU and the thread pointer must be the program's.
     #[inline(always)]
     pub unsafe fn run(&mut self) -> bool {
-        self.pstate &= 0xf000_0000;
+        // SAFETY: the caller's promise.
+        unsafe { self.enter(0) }
+    }
+
+    /// As [`run`](Self::run), but it traps after one instruction. Stepping is on only for the length of this, while the
+    /// core has debug exceptions masked, so neither the core nor a domain is ever stepped.
+    ///
+    /// # Safety
+    /// As for `run`.
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn step(&mut self) -> bool {
+        const STEPPING: u64 = 1;
+        const STEP_TO_COME: u64 = 1 << 21;
+        const STEPPED: u64 = 0x32 << 26;
+        let control = read_register!("mdscr_el1");
+        // SAFETY: the caller's promise. The other bits, which the watchpoints need, stay as they are.
+        let made_call = unsafe {
+            // The OS lock holds back debug exceptions, and is still set where the watchpoints are not used.
+            asm!("msr oslar_el1, xzr", "msr mdscr_el1, {}", "isb", in(reg) control | STEPPING, options(nostack));
+            let made_call = self.enter(STEP_TO_COME);
+            asm!("msr mdscr_el1, {}", "isb", in(reg) control & !STEPPING, options(nostack));
+            made_call
+        };
+        // An interrupt may come between the instruction and its trap. It stays pending.
+        if self.syndrome == traps::INTERRUPT && self.pstate & STEP_TO_COME == 0 {
+            self.syndrome = STEPPED;
+        }
+        self.pstate &= !STEP_TO_COME;
+        made_call
+    }
+
+    /// # Safety
+    /// As for `run`, and the `state` that is added to the program's flags must give it no privilege.
+    #[inline(always)]
+    unsafe fn enter(&mut self, state: u64) -> bool {
+        self.pstate = self.pstate & 0xf000_0000 | state;
         let syndrome: u64;
         // SAFETY: the state is EL0's with nothing masked, and the assembly saves x19 and x29.
         unsafe {

@@ -78,6 +78,22 @@ impl Registers {
         self.is_in_call()
     }
 
+    /// As [`run`](Self::run), but it traps after one instruction. Every way into the core clears the flag that does so.
+    ///
+    /// # Safety
+    /// As for `run`.
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn step(&mut self) -> bool {
+        const TRAP_FLAG: u64 = 1 << 8;
+        let added = !self.rflags & TRAP_FLAG;
+        self.rflags |= added;
+        // SAFETY: the caller's promise.
+        let made_call = unsafe { self.run() };
+        self.rflags &= !added;
+        made_call
+    }
+
     /// Whether the program last stopped for a system call.
     #[inline(always)]
     pub fn is_in_call(&self) -> bool {

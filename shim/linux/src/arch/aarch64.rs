@@ -40,7 +40,9 @@ pub fn is_thread_pointer(_value: usize) -> bool {
 pub fn explain(task: &mut Task, exception: Exception) -> Option<Info> {
     let Registers { pc, sp, syndrome, .. } = task.registers;
     Some(match exception {
-        Exception::IllegalInstruction if read_identification(task).is_some() => return None,
+        Exception::IllegalInstruction if read_identification(task).is_some() => {
+            return task.thread.is_stepping().then(|| Info::at(SIGTRAP, TRAP_TRACE, task.registers.pc));
+        }
         Exception::IllegalInstruction => Info::at(SIGILL, ILL_ILLOPC, pc),
         Exception::Breakpoint => Info::at(SIGTRAP, TRAP_BRKPT, pc),
         Exception::SingleStep => Info::at(SIGTRAP, TRAP_TRACE, pc),
@@ -178,7 +180,7 @@ const FPU_RECORD: [u32; 2] = [0x4650_8001, 528];
 /// The same for a `struct esr_context`, as one word.
 const SYNDROME_RECORD: u64 = 16 << 32 | 0x4553_5201;
 /// The mode and the masks of exceptions, which a program cannot choose.
-const PRIVILEGED_STATE: u64 = 0x3df;
+pub(super) const PRIVILEGED_STATE: u64 = 0x3df;
 const STACK_ALIGNMENT: usize = 16;
 /// The type of the last branch, which a handler starts without.
 const BRANCH_TYPE: u64 = 3 << 10;

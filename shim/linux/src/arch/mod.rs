@@ -3,5 +3,7 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod chosen;
+mod tracing;
 
 pub use chosen::*;
+pub use tracing::*;

@@ -83,8 +83,11 @@ pub fn explain(task: &mut Task, exception: Exception) -> Option<Info> {
     Some(match exception {
         Exception::IllegalInstruction => Info::at(SIGILL, ILL_ILLOPN, rip),
         Exception::Breakpoint => Info::at(SIGTRAP, SI_KERNEL, 0),
+        Exception::SingleStep if rflags & TRAP_FLAG != 0 || task.thread.is_stepping() => {
+            Info::at(SIGTRAP, TRAP_TRACE, rip)
+        }
         // `int1` has the same vector.
-        Exception::SingleStep => Info::at(SIGTRAP, if rflags & TRAP_FLAG != 0 { TRAP_TRACE } else { TRAP_BRKPT }, rip),
+        Exception::SingleStep => Info::at(SIGTRAP, TRAP_BRKPT, rip),
         Exception::Division => Info::at(SIGFPE, FPE_INTDIV, rip),
         Exception::FloatingPoint => Info::at(SIGFPE, floating_point_code(vector == X87_ERROR)?, rip),
         Exception::Alignment(_) => Info::at(SIGBUS, BUS_ADRALN, 0),
@@ -243,16 +246,16 @@ const _: () = assert!(size_of::<Context>() == 304 && START % 16 == 8);
 /// `UC_FP_XSTATE`, `UC_SIGCONTEXT_SS` and `UC_STRICT_RESTORE_SS`.
 const CONTEXT_FLAGS: u64 = 7;
 /// Linux's `cs`, `gs`, `fs` and `ss`.
-const SEGMENTS: [u16; 4] = [0x33, 0, 0, 0x2b];
+pub(super) const SEGMENTS: [u16; 4] = [0x33, 0, 0, 0x2b];
 /// The trap, direction and resume flags, which a handler starts without.
 const HANDLER_CLEARS: u64 = TRAP_FLAG | 1 << 10 | 1 << 16;
 
 /// Where the FXSAVE image leaves room for software, in which Linux says that an XSAVE image follows.
-const SOFTWARE_OFFSET: usize = 464;
+pub(super) const SOFTWARE_OFFSET: usize = 464;
 const FIRST_MAGIC: u32 = 0x4650_5853;
 const LAST_MAGIC: u32 = 0x4650_5845;
 /// Where the XSAVE header says which components are present.
-const HEADER_OFFSET: usize = 512;
+pub(super) const HEADER_OFFSET: usize = 512;
 const LEGACY_HEADER: [u64; 8] = [3, 0, 0, 0, 0, 0, 0, 0];
 
 impl Frame {

@@ -6,7 +6,7 @@ mod robust;
 mod split;
 
 pub use inheritance::Locks;
-pub use robust::{Holder, RobustList, abandon_locks, depart};
+pub use robust::{Holder, depart};
 
 use crate::dispatch::Handler;
 use crate::time::{Timespec, deadline_after};

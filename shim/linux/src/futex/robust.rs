@@ -18,7 +18,7 @@ const INHERITS: usize = 1;
 /// The head of a program's ring of the locks that a thread holds. Each entry starts with the address of the next.
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
-pub struct RobustList {
+struct RobustList {
     first: usize,
     /// From an entry to its futex.
     offset: isize,
@@ -62,7 +62,7 @@ pub fn depart(task: &Task) {
 }
 
 /// Marks each lock that the thread still holds as having lost its owner, and wakes a waiter.
-pub fn abandon_locks(task: &Task, head: UserPtr<RobustList>) -> Result<()> {
+fn abandon_locks(task: &Task, head: UserPtr<RobustList>) -> Result<()> {
     let RobustList { first: mut link, offset, pending } = head.read(task)?;
     for _ in 0..ROBUST_LIST_LIMIT {
         if link & !INHERITS == head.address() {

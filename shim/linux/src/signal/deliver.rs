@@ -22,6 +22,8 @@ pub struct Private {
     pub(super) stack: SignalStack,
     /// What frames say of the last fault.
     pub(super) last_fault: LastFault,
+    /// The call that its tracer sees it stopped in.
+    pub shown_call: Option<u32>,
     /// The mask to go back to, while a call waits under another.
     saved_mask: Option<SignalSet>,
     /// Where frames are put together, so that none has to be cleared first.
@@ -193,8 +195,9 @@ impl Task {
         old
     }
 
+    /// Sets the mask, and returns the old one.
     #[inline]
-    fn set_blocked(&self, mask: SignalSet) -> SignalSet {
+    pub fn set_blocked(&self, mask: SignalSet) -> SignalSet {
         self.change_blocked(|_| mask)
     }
 

@@ -104,7 +104,7 @@ impl Clock {
         match id as u32 {
             CLOCK_MONOTONIC_RAW | CLOCK_REALTIME_COARSE | CLOCK_MONOTONIC_COARSE => return Err(EOPNOTSUPP),
             _ if is_device(id) => return Err(EOPNOTSUPP),
-            CLOCK_REALTIME_ALARM | CLOCK_BOOTTIME_ALARM => task.require_privilege()?,
+            CLOCK_REALTIME_ALARM | CLOCK_BOOTTIME_ALARM => task.require(CAP_WAKE_ALARM)?,
             _ => {}
         }
         Self::from_id(task, id)

@@ -137,9 +137,6 @@ impl Timers {
         super::start_urgent_thread(|| self.serve())
     }
 
-    /// Does nothing more than `ProcessTimers::on_exit`.
-    pub fn cancel_all(&self, _process: &crate::process::Process) {}
-
     fn serve(&self) {
         let mut state = self.state.lock();
         loop {
