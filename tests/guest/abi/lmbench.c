@@ -1,5 +1,5 @@
 // Each operation that LMBench times does its work, when repeated as the benchmark repeats it: a failing call is fast.
-#include "abi.h"
+#include "sockets.h"
 
 #define REPEAT(count) for (int round = 0; round < (count); round++)
 
@@ -118,6 +118,30 @@ CASE(a_pipe_round_trip_visits_the_other_process) {
 
 CASE(context_switches_visit_eight_processes) {
     pass_token_round_a_ring(8, 40);
+}
+
+static void bounce_token(struct pair pair) {
+    int token = 0;
+    pid_t echo = FORK(REPEAT(200) {
+        EQUAL(read(pair.far, &token, sizeof token), sizeof token);
+        token++;
+        EQUAL(send(pair.far, &token, sizeof token, 0), sizeof token);
+    });
+    REPEAT(200) {
+        EQUAL(write(pair.near, &token, sizeof token), sizeof token);
+        EQUAL(recv(pair.near, &token, sizeof token, 0), sizeof token);
+        EQUAL(token, round + 1);
+    }
+    EXITS(echo, 0);
+}
+
+CASE(a_socket_round_trip_visits_the_other_process) {
+    bounce_token(unix_pair(SOCK_STREAM));
+    bounce_token(tcp_pair());
+    int server = bound_socket(SOCK_DGRAM, ip_address("127.0.0.1", 0));
+    int client = connected_socket(SOCK_DGRAM, own_address(server));
+    OK(connect(server, AT(own_address(client))));
+    bounce_token((struct pair){client, server});
 }
 
 HELPER(exit_with) {
