@@ -128,10 +128,10 @@ mod tests {
     }
 
     #[test]
-    fn the_suite_has_the_21_latency_rows_that_need_no_socket() {
+    fn the_suite_has_24_latency_rows() {
         let suite = Suite::select(&[]).unwrap();
         let latencies = suite.benchmarks.iter().filter(|benchmark| benchmark.unit != Unit::MegabytesPerSecond);
-        assert_eq!(latencies.flat_map(Benchmark::rows).count(), 21);
+        assert_eq!(latencies.flat_map(Benchmark::rows).count(), 24);
     }
 
     #[test]
