@@ -183,6 +183,11 @@ impl Address {
     }
 }
 
+/// What comes before the first zero.
+pub fn until_zero(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or(bytes)
+}
+
 /// Writes the pieces one after another, and returns their length.
 #[inline(always)]
 pub fn join(into: &mut [u8], pieces: &[&[u8]]) -> Result<usize> {

@@ -1,7 +1,7 @@
 //! The requests of `ioctl`: about a socket's queues, and about the interface.
 
 use crate::NetworkService;
-use crate::address::{Endpoint, Family, Ip};
+use crate::address::{Endpoint, Family, Ip, until_zero};
 use crate::loopback::{INDEX, MTU, NAME, NETMASK, QUEUE_LENGTH};
 use crate::protocols::{Protocol, netlink};
 use crate::socket::{Role, Socket};
@@ -89,7 +89,7 @@ impl NetworkService {
         if request == SIOCSIFFLAGS {
             self.credentials(caller.credential)?.require(CAP_NET_ADMIN)?;
         }
-        if interface.name.split(|&byte| byte == 0).next() != Some(NAME) {
+        if until_zero(&interface.name) != NAME {
             return Err(ENODEV);
         }
         let address = |ip| if self.loopback.is_up() { InterfaceRequest::naming(ip) } else { Err(EADDRNOTAVAIL) };

@@ -6,7 +6,8 @@ use linux_raw_sys::net::net_device_flags::{IFF_LOOPBACK, IFF_RUNNING, IFF_UP};
 use tessera_api::errno::ENETUNREACH;
 use tessera_sdk::Result;
 
-pub const NAME: &[u8] = b"lo";
+pub const TERMINATED_NAME: &[u8] = b"lo\0";
+pub const NAME: &[u8] = TERMINATED_NAME.split_at(TERMINATED_NAME.len() - 1).0;
 pub const INDEX: u32 = 1;
 pub const MTU: u32 = 65536;
 pub const QUEUE_LENGTH: u32 = 1000;

@@ -4,7 +4,7 @@ use super::{CONGESTION, SECOND, Setting, check_level, definition};
 use crate::NetworkService;
 use crate::address::Family;
 use crate::ancillary::Sender;
-use crate::loopback::{MTU, NAME};
+use crate::loopback::{MTU, TERMINATED_NAME};
 use crate::protocols::tcp;
 use crate::socket::{Role, Socket};
 use linux_raw_sys::net::*;
@@ -18,11 +18,6 @@ fn give(into: &mut [u8], value: &[u8]) -> Result<usize> {
     let length = value.len().min(into.len());
     into[..length].copy_from_slice(&value[..length]);
     Ok(length)
-}
-
-/// The text, and zeros after it.
-fn padded<const LENGTH: usize>(text: &[u8]) -> [u8; LENGTH] {
-    core::array::from_fn(|index| text.get(index).copied().unwrap_or(0))
 }
 
 fn timeval(nanoseconds: u64) -> [u64; 2] {
@@ -47,11 +42,11 @@ impl Socket {
             }
             (SOL_SOCKET, SO_BINDTODEVICE) if !options.is_on(Setting::Interface) => Ok(0),
             (SOL_SOCKET, SO_BINDTODEVICE) if into.len() < IFNAMSIZ as usize => Err(EINVAL),
-            (SOL_SOCKET, SO_BINDTODEVICE) => give(into, &padded::<{ NAME.len() + 1 }>(NAME)),
+            (SOL_SOCKET, SO_BINDTODEVICE) => give(into, TERMINATED_NAME),
             // No packet has any.
             (SOL_IP, IP_OPTIONS) => Ok(0),
             (SOL_TCP, TCP_INFO) => give(into, &tcp::information(net, self)),
-            (SOL_TCP, TCP_CONGESTION) => give(into, &padded::<16>(CONGESTION)),
+            (SOL_TCP, TCP_CONGESTION) => give(into, CONGESTION),
             _ => match self.integer_option(net, level, name)? {
                 number @ 0..=255 if level == SOL_IP && into.len() < size_of::<i32>() => give(into, &[number as u8]),
                 number => give(into, number.as_bytes()),

@@ -22,7 +22,7 @@ const TCP_RECEIVE_BUFFER: i32 = 128 << 10;
 /// What the send buffer of a connection grows to unless the program chose a size: with the peer's, a mebibyte.
 const TCP_WIDE_SEND_BUFFER: i32 = (1 << 20) - TCP_RECEIVE_BUFFER;
 /// The only algorithm that `TCP_CONGESTION` names. Every Linux has it.
-const CONGESTION: &[u8] = b"reno";
+const CONGESTION: &[u8] = b"reno\0\0\0\0\0\0\0\0\0\0\0\0";
 
 #[derive(Clone)]
 pub struct Options {

@@ -3,6 +3,7 @@
 use super::settings::{Definition, Rule};
 use super::{CONGESTION, SECOND, Setting, check_level, definition};
 use crate::NetworkService;
+use crate::address::until_zero;
 use crate::loopback::{INDEX, NAME};
 use crate::protocols::{Protocol, inet, udp};
 use crate::socket::Socket;
@@ -23,10 +24,6 @@ const CONGESTION_BITS: i32 = 3;
 
 fn read<T: FromBytes>(value: &[u8]) -> Result<T> {
     T::read_from_prefix(value).map(|(value, _)| value).map_err(|_| EINVAL)
-}
-
-fn text(value: &[u8]) -> &[u8] {
-    value.split(|&byte| byte == 0).next().unwrap_or(value)
 }
 
 /// A `timeval` as a timeout. A negative one ends at once, and one too long to count never does.
@@ -92,7 +89,7 @@ impl Socket {
                 self.resize(if name == SO_SNDBUFFORCE { Setting::SendBuffer } else { Setting::ReceiveBuffer }, size);
             }
             (SOL_SOCKET, SO_BINDTODEVICE) => {
-                let index = match text(value) {
+                let index = match until_zero(value) {
                     [] => 0,
                     NAME => INDEX as i32,
                     _ => return Err(ENODEV),
@@ -100,7 +97,7 @@ impl Socket {
                 self.store_integer(net, caller, definition(SOL_SOCKET, SO_BINDTOIFINDEX)?, index)?;
             }
             (SOL_TCP, TCP_CONGESTION) if value.is_empty() => return Err(EINVAL),
-            (SOL_TCP, TCP_CONGESTION) if text(value) != CONGESTION => return Err(ENOENT),
+            (SOL_TCP, TCP_CONGESTION) if until_zero(value) != until_zero(CONGESTION) => return Err(ENOENT),
             (SOL_TCP, TCP_CONGESTION) => {}
             _ => {
                 let number = number()?;

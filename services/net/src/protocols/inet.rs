@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::CAP_NET_BIND_SERVICE;
 use linux_raw_sys::net::AF_UNSPEC;
 use tessera_api::Transfer;
-use tessera_api::errno::{EACCES, EADDRNOTAVAIL, EAFNOSUPPORT, EINVAL, ENETUNREACH};
+use tessera_api::errno::{EACCES, EADDRINUSE, EADDRNOTAVAIL, EAFNOSUPPORT, EINVAL, ENETUNREACH};
 use tessera_sdk::Result;
 
 /// A socket's hold on a port.
@@ -58,6 +58,17 @@ pub fn hold(
     socket.port = Hold { claim: Some(claim), remote, ..socket.port };
     socket.name = Address::Ip(Endpoint { port: claim.port, ..local });
     Ok(())
+}
+
+/// The same for a socket that is about to send. It named no port, so none can be in use.
+pub fn hold_to_send(
+    net: &NetworkService,
+    socket: &mut Socket,
+    local: Endpoint,
+    remote: Option<Endpoint>,
+) -> Result<()> {
+    hold(net, socket, local, remote, socket.target())
+        .map_err(|error| if error == EADDRINUSE { EADDRNOTAVAIL } else { error })
 }
 
 /// Brings the binding, if there is one, up to date with the options.

@@ -2,10 +2,10 @@
 
 use super::Protocol;
 use crate::NetworkService;
-use crate::address::{Address, Ip, NetlinkAddress, family_of};
+use crate::address::{Address, Ip, NetlinkAddress, family_of, until_zero};
 use crate::ancillary::{Enclosure, Letter, Sender};
 use crate::buffers::{Envelope, Mailbox, Target, Trip, check_size};
-use crate::loopback::{INDEX, MTU, NAME, QUEUE_LENGTH};
+use crate::loopback::{INDEX, MTU, NAME, QUEUE_LENGTH, TERMINATED_NAME};
 use crate::names::Key;
 use crate::socket::Socket;
 use alloc::vec::Vec;
@@ -76,7 +76,7 @@ impl Reply {
         let link =
             Link { kind: ARPHRD_LOOPBACK as u16, index: INDEX, flags: net.loopback.flags() | lower, ..Link::default() };
         let attributes: [(_, &[u8]); _] = [
-            (abi::IFLA_IFNAME as u16, &terminated_name()),
+            (abi::IFLA_IFNAME as u16, TERMINATED_NAME),
             (abi::IFLA_TXQLEN as u16, QUEUE_LENGTH.as_bytes()),
             (abi::IFLA_OPERSTATE as u16, &[state as u8]),
             (abi::IFLA_MTU as u16, MTU.as_bytes()),
@@ -88,11 +88,16 @@ impl Reply {
 
     /// Adds the address of a family, as a message of this kind.
     fn add_address(&mut self, kind: u32, family: u32) -> Result<()> {
-        let (v4, v6, name) = (Ip::LOOPBACK_V4.octets_v4(), Ip::LOOPBACK.octets(), terminated_name());
+        let (v4, v6) = (Ip::LOOPBACK_V4.octets_v4(), Ip::LOOPBACK.octets());
         let (prefix, attributes): (_, &[(_, &[u8])]) = match family {
-            AF_INET => {
-                (8, &[(abi::IFA_ADDRESS as u16, &v4), (abi::IFA_LOCAL as u16, &v4), (abi::IFA_LABEL as u16, &name)])
-            }
+            AF_INET => (
+                8,
+                &[
+                    (abi::IFA_ADDRESS as u16, &v4),
+                    (abi::IFA_LOCAL as u16, &v4),
+                    (abi::IFA_LABEL as u16, TERMINATED_NAME),
+                ],
+            ),
             _ => (128, &[(abi::IFA_ADDRESS as u16, &v6)]),
         };
         let start = [family as u8, prefix, abi::IFA_F_PERMANENT as u8, RT_SCOPE_HOST as u8];
@@ -112,10 +117,6 @@ impl Reply {
             to.fail(net, ENOBUFS, None)
         }
     }
-}
-
-fn terminated_name() -> [u8; NAME.len() + 1] {
-    core::array::from_fn(|index| NAME.get(index).copied().unwrap_or(0))
 }
 
 fn parse(address: &[u8]) -> Result<NetlinkAddress> {
@@ -227,7 +228,7 @@ fn check_link(body: &[u8]) -> Result<()> {
         && let Some(data) = attributes.get(4..length.into())
     {
         if kind == abi::IFLA_IFNAME as u16 {
-            return found(data == NAME || data == terminated_name());
+            return found(until_zero(data) == NAME);
         }
         attributes = attributes.get(usize::from(length).next_multiple_of(4)..).unwrap_or_default();
     }

@@ -9,9 +9,7 @@ use crate::socket::{Role, Socket};
 use core::mem::offset_of;
 use linux_raw_sys::net::{AF_UNSPEC, MSG_DONTWAIT, tcp_info};
 use tessera_api::Transfer;
-use tessera_api::errno::{
-    EADDRINUSE, EADDRNOTAVAIL, EALREADY, ECONNABORTED, ECONNREFUSED, EINPROGRESS, EISCONN, ENETUNREACH, ENOTCONN,
-};
+use tessera_api::errno::{EALREADY, ECONNABORTED, ECONNREFUSED, EINPROGRESS, EISCONN, ENETUNREACH, ENOTCONN};
 use tessera_sdk::Result;
 
 /// The most that one segment would carry over loopback, beside the headers of IPv4 and of TCP with timestamps.
@@ -79,8 +77,7 @@ fn request(net: &NetworkService, socket: &mut Socket, caller: Transfer, to: Endp
     if destination.ip == BROADCAST {
         return Err(ENETUNREACH);
     }
-    let held = inet::hold(net, socket, source, Some(destination), Target::Deaf);
-    held.map_err(|error| if error == EADDRINUSE { EADDRNOTAVAIL } else { error })?;
+    inet::hold_to_send(net, socket, source, Some(destination))?;
     socket.options.widen_for_connection();
     let (client, name) = (socket.party(caller), Address::Ip(destination));
     let joined = match net.ports.find(Protocol::Tcp, socket.name.endpoint(), destination) {

@@ -16,8 +16,7 @@ use linux_raw_sys::net::{
 };
 use tessera_api::control_messages;
 use tessera_api::errno::{
-    EACCES, EADDRINUSE, EADDRNOTAVAIL, EAFNOSUPPORT, ECONNREFUSED, EDESTADDRREQ, EINVAL, EMSGSIZE, ENETUNREACH, ENODEV,
-    EOPNOTSUPP,
+    EACCES, EAFNOSUPPORT, ECONNREFUSED, EDESTADDRREQ, EINVAL, EMSGSIZE, ENETUNREACH, ENODEV, EOPNOTSUPP,
 };
 use tessera_sdk::fallible::TryGrow;
 use tessera_sdk::{Lease, Result, plain};
@@ -76,11 +75,6 @@ fn route(net: &NetworkService, socket: &Socket, to: Endpoint) -> Result<(Endpoin
     if to.ip == BROADCAST && !socket.options.is_on(Setting::Broadcast) { Err(EACCES) } else { Ok(route) }
 }
 
-fn hold(net: &NetworkService, socket: &mut Socket, local: Endpoint, remote: Option<Endpoint>) -> Result<()> {
-    let held = inet::hold(net, socket, local, remote, socket.target());
-    held.map_err(|error| if error == EADDRINUSE { EADDRNOTAVAIL } else { error })
-}
-
 /// `connect`.
 pub fn set_peer(net: &NetworkService, socket: &mut Socket, address: &[u8]) -> Result<()> {
     match family_of(address)? {
@@ -92,7 +86,7 @@ pub fn set_peer(net: &NetworkService, socket: &mut Socket, address: &[u8]) -> Re
         _ => {}
     }
     let (source, destination) = route(net, socket, parse(socket, address)?)?;
-    hold(net, socket, source, Some(destination))?;
+    inet::hold_to_send(net, socket, source, Some(destination))?;
     socket.datagrams()?.peer = Peer::Ip(destination);
     Ok(())
 }
@@ -103,7 +97,7 @@ pub fn send(net: &NetworkService, socket: &mut Socket, letter: &Letter<'_>, from
         return Err(EOPNOTSUPP);
     }
     if socket.port.claim.is_none() {
-        hold(net, socket, socket.name.endpoint(), None)?;
+        inet::hold_to_send(net, socket, socket.name.endpoint(), None)?;
     }
     let Role::Datagrams(datagrams) = &socket.role else { return Err(EINVAL) };
     let (header, length) = match &datagrams.corked {

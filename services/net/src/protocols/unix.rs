@@ -2,7 +2,7 @@
 
 use super::Protocol;
 use crate::NetworkService;
-use crate::address::{Address, Family, family_of};
+use crate::address::{Address, Family, family_of, until_zero};
 use crate::ancillary::Letter;
 use crate::buffers::{End, Mailbox, Phase, Target};
 use crate::names::Key;
@@ -47,7 +47,7 @@ fn take_name(net: &NetworkService, socket: &mut Socket, file: SocketFile, name: 
     let name = match &key {
         Key::Abstract(_, name) => name.clone(),
         _ => {
-            let mut path = try_to_vec(name.split(|&byte| byte == 0).next().unwrap_or(name))?;
+            let mut path = try_to_vec(until_zero(name))?;
             path.try_push(0)?;
             try_arc(path)?
         }
