@@ -14,7 +14,7 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     // Lacks: multicast groups, packet filters, IP and IPv6 header options, `SO_PEEK_OFF`, `SO_PASSPIDFD`,
     // `SO_TIMESTAMPING` and `SO_ZEROCOPY`. Options that shape packets on a wire are only remembered.
     __NR_setsockopt => set,
-    // Lacks: the same, and `SO_PEERGROUPS`, `SO_PEERPIDFD` and `SO_MEMINFO`. `TCP_INFO` has no timings.
+    // Lacks: what `setsockopt` lacks, and `SO_PEERGROUPS`, `SO_PEERPIDFD` and `SO_MEMINFO`. `TCP_INFO` has no timings.
     __NR_getsockopt => get,
 };
 
