@@ -53,6 +53,8 @@ pub struct Task {
     pub memory_policy: memory::Policy,
     /// Its share of the adjustments to semaphores that are undone at the end.
     pub semaphore_undo: ipc::Undo,
+    /// The number of the call that its tracer sees it stopped in, and may change; or `u64::MAX`.
+    pub stopped_call: u64,
     /// What it has asked of `prctl` and `personality` that only the shim acts on.
     pub preferences: Preferences,
     /// Whether its real user has changed since it began, or last ran a new program.

@@ -140,6 +140,7 @@ fn start(shim: &'static Shim, files: Files, image: Image) -> Result<()> {
         memory_policy: memory::Policy::default(),
         semaphore_undo: ipc::Undo::default(),
         preferences: Preferences::FIRST,
+        stopped_call: u64::MAX,
         has_changed_user: false,
     };
     let work = try_box(move || {
