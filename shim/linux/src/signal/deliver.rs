@@ -22,6 +22,8 @@ pub struct Private {
     pub(super) stack: SignalStack,
     /// What frames say of the last fault.
     pub(super) last_fault: LastFault,
+    /// The call that its tracer sees it stopped in.
+    pub shown_call: Option<u32>,
     /// The mask to go back to, while a call waits under another.
     saved_mask: Option<SignalSet>,
     /// Where frames are put together, so that none has to be cleared first.

@@ -1,8 +1,8 @@
 //! The sets of registers on AArch64.
 
-use super::{FLOATING_POINT, GENERAL, Room, fill, load_fpu, store_fpu};
+use super::{FLOATING_POINT, GENERAL, Room, fill, load_fpu, show_call, shown_call, store_fpu};
 use crate::Task;
-use crate::arch::PRIVILEGED_STATE;
+use crate::arch::{self, PRIVILEGED_STATE};
 use linux_raw_sys::ptrace::AUDIT_ARCH_AARCH64;
 use tessera_api::errno::{EINVAL, EIO};
 use tessera_core::user::{self, Registers};
@@ -41,7 +41,7 @@ pub(super) fn load(task: &Task, note: u32, room: &mut Room) -> Result<usize> {
         FLOATING_POINT => load_fpu(room),
         THREAD_POINTERS => fill(room, [user::thread_pointer(), 0].as_bytes()),
         BREAKPOINTS | WATCHPOINTS => fill(room, NO_SLOTS.as_bytes()),
-        CALL => fill(room, (task.stopped_call as i32).as_bytes()),
+        CALL => fill(room, (shown_call(task) as i32).as_bytes()),
         _ => return Err(EINVAL),
     })
 }
@@ -62,7 +62,7 @@ pub(super) fn store(task: &mut Task, note: u32, room: &Room) -> Result<()> {
         }
         FLOATING_POINT => store_fpu(room),
         THREAD_POINTERS => user::set_thread_pointer(first(room)?),
-        CALL => first(room).map(|number: i32| task.stopped_call = number as u64),
+        CALL => first(room).map(|number| show_call(task, number)),
         _ => Err(EINVAL),
     }
 }
@@ -75,4 +75,14 @@ pub fn read_user(_task: &Task, _offset: usize) -> Result<u64> {
 /// As [`read_user`].
 pub fn write_user(_task: &mut Task, _offset: usize, _value: u64) -> Result<()> {
     Err(EIO)
+}
+
+/// Makes the registers show a call that is about to be made.
+pub fn begin_call_stop(task: &mut Task) {
+    show_call(task, arch::call_number(&task.registers) as i32);
+}
+
+/// Returns the call to make. If there is none, the result is what the tracer has left.
+pub fn end_call_stop(task: &mut Task) -> Option<u32> {
+    task.signals.shown_call
 }

@@ -4,7 +4,7 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod chosen;
 
-pub use chosen::{AUDIT_ARCH, read_user, write_user};
+pub use chosen::{AUDIT_ARCH, begin_call_stop, end_call_stop, read_user, write_user};
 
 use crate::Task;
 use tessera_api::errno::EINVAL;
@@ -58,4 +58,13 @@ fn load_fpu(room: &mut Room) -> usize {
 fn store_fpu(room: &Room) -> Result<()> {
     let state: FpuState = zerocopy::transmute!(*room);
     state.is_loadable().then(|| user::load_fpu(&state)).ok_or(EINVAL)
+}
+
+/// The number of the call that the thread is stopped in, or -1.
+fn shown_call(task: &Task) -> i64 {
+    task.signals.shown_call.map_or(-1, i64::from)
+}
+
+fn show_call(task: &mut Task, number: i32) {
+    task.signals.shown_call = number.try_into().ok();
 }

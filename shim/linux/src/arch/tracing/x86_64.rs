@@ -1,11 +1,11 @@
 //! The sets of registers on x86-64, and the `struct user` that holds the general ones.
 
-use super::{FLOATING_POINT, GENERAL, Room, fill, load_fpu, store_fpu};
+use super::{FLOATING_POINT, GENERAL, Room, fill, load_fpu, show_call, shown_call, store_fpu};
 use crate::Task;
 use crate::arch::{self, HEADER_OFFSET, SEGMENTS, SOFTWARE_OFFSET};
 use core::ops::Range;
 use linux_raw_sys::ptrace::AUDIT_ARCH_X86_64;
-use tessera_api::errno::{EINVAL, EIO};
+use tessera_api::errno::{EINVAL, EIO, ENOSYS};
 use tessera_core::user::{self, FpuState};
 use tessera_sdk::Result;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -29,7 +29,7 @@ macro_rules! general {
         #[repr(C)]
         struct General {
             $($name: u64,)*
-            call: u64,
+            call: i64,
             rip: u64,
             cs: u64,
             rflags: u64,
@@ -44,7 +44,7 @@ macro_rules! general {
                 let registers = &task.registers;
                 Self {
                     $($name: registers.$name,)*
-                    call: task.stopped_call,
+                    call: shown_call(task),
                     rip: registers.rip,
                     cs: CODE_SEGMENT,
                     rflags: registers.rflags,
@@ -74,7 +74,7 @@ impl General {
         user::set_thread_pointer(self.bases[0])?;
         user::set_second_pointer(self.bases[1]);
         self.restore_plain(task);
-        task.stopped_call = self.call;
+        show_call(task, self.call as i32);
         let registers = &mut task.registers;
         (registers.rip, registers.rsp) = (self.rip, self.rsp);
         registers.rflags = registers.rflags & !OWN_FLAGS | self.rflags & OWN_FLAGS;
@@ -132,4 +132,15 @@ pub fn write_user(task: &mut Task, offset: usize, value: u64) -> Result<()> {
     let mut general = General::of(task);
     general.as_mut_bytes().get_mut(offset..offset + WORD).ok_or(EIO)?.copy_from_slice(value.as_bytes());
     general.restore(task)
+}
+
+/// Makes the registers show a call that is about to be made.
+pub fn begin_call_stop(task: &mut Task) {
+    show_call(task, arch::call_number(&task.registers) as i32);
+    task.set_error(ENOSYS);
+}
+
+/// Undoes that, and returns the call to make. If there is none, the result is what the tracer has left.
+pub fn end_call_stop(task: &mut Task) -> Option<u32> {
+    task.signals.shown_call.inspect(|&number| arch::set_call_number(&mut task.registers, number))
 }
