@@ -151,7 +151,8 @@ calls! { |domain|
     },
     ObjectResident(handle) => Ok(domain.capabilities.object(handle, Rights::READ)?.resident() as u64),
     ObjectFind(handle, page, resident) => {
-        Ok(domain.capabilities.object(handle, Rights::READ)?.find(page as usize, resident != 0).map_or(u64::MAX, |page| page as u64))
+        let found = domain.capabilities.object(handle, Rights::READ)?.find(page as usize, resident != 0);
+        Ok(found.map_or(u64::MAX, |page| page as u64))
     },
     ObjectStoreTime(handle) => Ok(domain.capabilities.object(handle, Rights::WRITE)?.take_store_time()),
 

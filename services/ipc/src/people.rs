@@ -18,7 +18,7 @@ pub struct Person {
 }
 
 impl Person {
-    /// Whether the permissions allow all that is wanted, given whether this is their owner and which groups they are for.
+    /// Whether a mode allows all that is wanted, given whether this is its owner and which groups it is for.
     #[inline]
     pub fn may(&self, wanted: u32, mode: u32, is_owner: bool, groups: &[u32]) -> bool {
         let is_member = |group: &u32| *group == self.credentials.group.files || self.groups.contains(group);

@@ -162,7 +162,7 @@ impl<T> Registry<T> {
         Some(self.get(id)?).filter(|entry| entry.belongs_to(who) || who.credentials.can(CAP_SYS_ADMIN)).ok_or(EPERM)
     }
 
-    /// What `IPC_STAT` or a command that lists is about, and the call's value. `unchecked` is the one that anyone may use.
+    /// What `IPC_STAT` or a command that lists is about, and the call's value. Anyone may use `unchecked`.
     pub fn inspect(&mut self, who: &Person, id: i32, command: u32, unchecked: u32) -> Result<(&Entry<T>, u32)> {
         let entry = if command == IPC_STAT { self.get(id) } else { self.at(id) }?;
         entry.check(who, if command == unchecked { 0 } else { READ })?;

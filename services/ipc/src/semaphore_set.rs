@@ -95,7 +95,7 @@ impl Set {
         Ok(None)
     }
 
-    /// Settles the waiters that can go on. After each change those who only wait for zero come first, so none misses it.
+    /// Settles the waiters that can go on. After each change those who only wait for zero come first, to see it.
     #[inline]
     fn serve(&mut self, parking: &Parking) {
         let mut has_changed = true;

@@ -14,8 +14,12 @@ use tessera_sdk::{MemoryObject, Result};
 
 impl MemoryManager {
     fn hold_segment(&self, segment: Segment) -> Result<Held<'_>> {
-        let is_it = |held: &Held<'_>| matches!(self.spaces.store.backings.source(held.id()), Source::Segment { id, .. } if id == segment.id);
-        BackingId::new(segment.record).and_then(|id| self.spaces.store.try_hold(id)).filter(is_it).ok_or(EINVAL)
+        let store = &self.spaces.store;
+        let held = BackingId::new(segment.record).and_then(|id| store.try_hold(id)).ok_or(EINVAL)?;
+        match store.backings.source(held.id()) {
+            Source::Segment { id, .. } if id == segment.id => Ok(held),
+            _ => Err(EINVAL),
+        }
     }
 }
 

@@ -10,7 +10,8 @@
 enum { STACK, MAPPING, HEAP, VDSO, PLACES };
 
 HELPER(places) {
-    long places[PLACES] = {(long)arguments, (long)PRIVATE_MEMORY(PAGE), syscall(SYS_brk, 0), getauxval(AT_SYSINFO_EHDR)};
+    long places[PLACES] = {(long)arguments, (long)PRIVATE_MEMORY(PAGE), syscall(SYS_brk, 0),
+                           getauxval(AT_SYSINFO_EHDR)};
     return write(STDOUT_FILENO, places, sizeof places) != sizeof places;
 }
 
@@ -86,7 +87,8 @@ CASE(overcommit_has_three_modes) {
     IN_CHILD(BYTE(MAP(2 * memory, READ_WRITE, ANONYMOUS | MAP_NORESERVE, -1, 0)) = 1);
     TUNED("vm/overcommit_memory", 1, BYTE(PRIVATE_MEMORY(2 * memory)) = 1);
     TUNED("vm/overcommit_memory", 2, {
-        long room = labelled_number("/proc/meminfo", "CommitLimit:") - labelled_number("/proc/meminfo", "Committed_AS:");
+        long room =
+            labelled_number("/proc/meminfo", "CommitLimit:") - labelled_number("/proc/meminfo", "Committed_AS:");
         BYTE(PRIVATE_MEMORY(room * 600)) = 1;
         FAILS(mmap(NULL, room * 600, READ_WRITE, ANONYMOUS | MAP_NORESERVE, -1, 0), ENOMEM);
         FAILS(fork(), ENOMEM);

@@ -171,7 +171,8 @@ CASE(senders_and_receivers_of_messages_wait_for_each_other) {
     FAILS(msgrcv(queue, &(struct message){0}, 8, 2, 0), EINTR);
     stop_ticks();
     SAME_TEXT(receive_text(queue, 0, 0), "1 full");
-    pid_t receiver = FORK(EQUAL(msgrcv(queue, &(struct message){0}, 8, 0, 0), -1); CHECK(errno == EIDRM || errno == EINVAL));
+    pid_t receiver =
+        FORK(EQUAL(msgrcv(queue, &(struct message){0}, 8, 0, 0), -1); CHECK(errno == EIDRM || errno == EINVAL));
     let_others_block();
     OK(msgctl(queue, IPC_RMID, NULL));
     EXITS(receiver, 0);

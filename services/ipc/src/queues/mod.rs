@@ -14,7 +14,7 @@ use tessera_sdk::fallible::{HashMap, Slab, TryPut, try_to_vec};
 /// What no limit and no capability can go past.
 pub const MOST_MESSAGES: u64 = 65536;
 pub const LONGEST_MESSAGE: u64 = 16 << 20;
-/// What Linux charges for each message that a queue can hold, and again for each priority that it may have to tell apart.
+/// What Linux charges for each message that a queue can hold, and again for each priority that they may have.
 const OVERHEAD: u64 = 48;
 const PRIORITIES: u64 = tessera_api::PRIORITY_LIMIT as u64;
 

@@ -49,7 +49,7 @@ fn caller(task: &Task) -> IpcCaller {
     IpcCaller { process: task.pid(), thread: task.tid, credential: task.credential() }
 }
 
-/// Makes a call that lends the program's memory, until the pages that it needs are present. A message is never cut short.
+/// Makes a call that lends the program's memory, until the pages that it needs are present. It never lends less.
 #[inline]
 fn lend_all<T>(task: &Task, mut call: impl FnMut() -> Result<T>) -> Result<T> {
     loop {

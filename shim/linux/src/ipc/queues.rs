@@ -26,7 +26,7 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_mq_timedsend => send,
     // Lacks: waiting threads are served in their order of arrival, whatever their priority.
     __NR_mq_timedreceive => fetch,
-    // Lacks: `SIGEV_THREAD`, which needs netlink; a request ends at the last close of its description, not at any close.
+    // Lacks: `SIGEV_THREAD`, which needs netlink; a request ends only at its description's last close.
     __NR_mq_notify => notify,
     __NR_mq_getsetattr => exchange_attributes,
 };

@@ -34,7 +34,9 @@ pub const CALLS: &[(u32, Handler)] = calls! {
         let placed = task.shim.ipc.system_v.attach_segment(caller(task), requester(task), id, address, flags)?;
         Ok(finish_mapping(task, placed))
     },
-    __NR_shmdt => |task: &mut Task, address: u64| task.shim.ipc.system_v.detach_segment(task.pid(), task.space, address),
+    __NR_shmdt => |task: &mut Task, address: u64| {
+        task.shim.ipc.system_v.detach_segment(task.pid(), task.space, address)
+    },
     // Lacks: `fork`, `munmap` and exit change the count of attachments, but not the dates or the last process.
     __NR_shmctl => |task: &mut Task, id: i32, command: u32, buffer: usize| {
         control(task, <dyn SystemV>::control_segment, [id, 0], command, buffer)
