@@ -28,7 +28,7 @@ pub fn table(boot_arguments: &str) -> &'static Table {
 }
 
 /// Calls that C libraries and runtimes try, and do without.
-const PROBED: [u32; 4] = [__NR_rseq, __NR_io_uring_setup, __NR_get_mempolicy, __NR_set_mempolicy];
+const PROBED: [u32; 1] = [__NR_io_uring_setup];
 
 /// A bit for each call that has been logged. All numbers past the table share the last.
 #[derive(Default)]
