@@ -282,7 +282,11 @@ impl Socket {
         let has_address = !letter.address.is_empty();
         let count = match (&self.role, self.protocol) {
             (Role::Joined(_), Protocol::UnixStream) if has_address => Err(EISCONN),
-            (Role::Joined(end), _) => end.with(net, |view| view.send(letter, from)),
+            (Role::Joined(end), _) => end.with(
+                net,
+                #[inline(always)]
+                |view| view.send(letter, from),
+            ),
             (_, Protocol::Udp | Protocol::UdpLite) => udp::send(net, self, letter, from),
             (_, Protocol::UnixDatagram) => unix::send(net, self, letter, from),
             (_, Protocol::Netlink) => netlink::send(net, self, letter, from),
@@ -311,7 +315,11 @@ impl Socket {
         }
         match (&self.role, self.protocol) {
             (_, Protocol::Tcp) if flags & MSG_ERRQUEUE != 0 => Err(EAGAIN),
-            (Role::Joined(end), _) => end.with(net, |view| view.receive(flags, skip, into, notes)),
+            (Role::Joined(end), _) => end.with(
+                net,
+                #[inline(always)]
+                |view| view.receive(flags, skip, into, notes),
+            ),
             (Role::Datagrams(_), _) if flags & MSG_OOB != 0 && !is_ip => Err(EOPNOTSUPP),
             (Role::Datagrams(Datagrams { mailbox, .. }), _) => {
                 mailbox.receive(net, flags, into, notes, |envelope, notes| self.describe(flags, envelope, notes))

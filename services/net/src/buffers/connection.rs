@@ -155,7 +155,7 @@ impl View<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn is_readable(&self) -> bool {
+    fn is_readable(&self) -> bool {
         let near = &*self.near;
         if near.incoming.count() == 0 || self.protocol == Protocol::UnixPacket {
             return near.incoming.count() != 0;
@@ -177,6 +177,15 @@ impl View<'_> {
         let urgent = when(near.urgent.is_some_and(|urgent| urgent.byte.is_some()), POLLPRI);
         let events = when(self.is_readable(), READABLE) | writable | urgent | near.party.shut.events(near.error);
         self.net.readiness.change(handle.0, EVENTS, events, news);
+    }
+
+    /// The same, after bytes have come or gone and nothing else has changed.
+    #[inline(always)]
+    pub(super) fn show_readable(&self, news: u32) {
+        if let Some(handle) = self.near.party.handle {
+            let events = when(self.is_readable() || self.near.party.shut.read, READABLE);
+            self.net.readiness.change(handle.0, READABLE, events, news);
+        }
     }
 
     fn show_both(&mut self) {

@@ -214,7 +214,7 @@ impl Mailbox {
             self.report_error(net, inbox)?;
         }
         let queue = if is_return { &mut inbox.returned } else { &mut inbox.messages };
-        let Some((envelope, bytes)) = queue.front() else {
+        let Some((envelope, bytes)) = queue.get(0) else {
             return if inbox.shut.read && flags & (MSG_DONTWAIT | MSG_ERRQUEUE) == 0 { Ok(0) } else { Err(EAGAIN) };
         };
         let length = copy_message(bytes, flags, into, notes)?;
@@ -261,7 +261,7 @@ impl Inbox {
 
     /// The length of the next datagram.
     pub fn next_length(&mut self) -> usize {
-        self.messages.front().map_or(0, |(_, bytes)| bytes.len())
+        self.messages.get(0).map_or(0, |(_, bytes)| bytes.len())
     }
 
     /// What the datagrams count for against the buffer's size.

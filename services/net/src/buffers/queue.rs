@@ -19,6 +19,13 @@ struct Segment<Note> {
     note: Note,
 }
 
+impl<Note> Segment<Note> {
+    #[inline(always)]
+    fn unread(&mut self) -> (&mut Note, &[u8]) {
+        (&mut self.note, &self.bytes[self.start..])
+    }
+}
+
 pub struct Queue<Note> {
     segments: VecDeque<Segment<Note>>,
     length: usize,
@@ -50,15 +57,15 @@ impl<Note> Queue<Note> {
         self.length + self.count() * OVERHEAD
     }
 
+    /// The note and the unread bytes of a segment.
     #[inline(always)]
-    pub fn front(&mut self) -> Option<(&mut Note, &[u8])> {
-        self.iter().next()
+    pub fn get(&mut self, index: usize) -> Option<(&mut Note, &[u8])> {
+        self.segments.get_mut(index).map(Segment::unread)
     }
 
-    /// The note and the unread bytes of each segment.
-    #[inline(always)]
+    /// Those of each segment.
     pub fn iter(&mut self) -> impl Iterator<Item = (&mut Note, &[u8])> {
-        self.segments.iter_mut().map(|segment| (&mut segment.note, &segment.bytes[segment.start..]))
+        self.segments.iter_mut().map(Segment::unread)
     }
 
     /// Adds all of the lease as one segment, or nothing.

@@ -43,11 +43,11 @@ impl View<'_> {
         if self.far.incoming.charge() > self.near.comfort {
             self.congest();
         }
-        let is_marked = is_urgent && count == from.len();
-        if is_marked {
+        if is_urgent && count == from.len() {
             self.reverse().mark_urgent();
+        } else {
+            self.reverse().show_readable(INPUT);
         }
-        self.reverse().show(if is_marked { INPUT | URGENT } else { INPUT });
         Ok(count)
     }
 
@@ -128,10 +128,11 @@ impl View<'_> {
         }
         let byte = self.near.incoming.iter().last().and_then(|(_, bytes)| bytes.last().copied());
         self.near.urgent = Some(Urgent { ahead: self.near.incoming.len() - 1, byte });
+        self.show(INPUT | URGENT);
     }
 
     fn pass_hidden_byte(&mut self) {
-        if let Some((enclosure, _)) = self.near.incoming.front() {
+        if let Some((enclosure, _)) = self.near.incoming.get(0) {
             self.net.lost.add(core::mem::take(&mut enclosure.parcel));
         }
         self.near.incoming.consume(1);
@@ -152,9 +153,7 @@ impl View<'_> {
         let Some(count) = found else { return self.receive_nothing(flags, notes) };
         if flags & MSG_PEEK == 0 {
             self.relieve();
-            if !self.is_readable() {
-                self.show(NO_NEWS);
-            }
+            self.show_readable(NO_NEWS);
         }
         if !self.is_tcp() {
             notes.address(Family::Unix, &self.far.party.name)?;
@@ -194,7 +193,8 @@ impl View<'_> {
             return Ok(None);
         }
         let mut done = 0;
-        for (enclosure, bytes) in near.incoming.iter() {
+        for index in 0.. {
+            let Some((enclosure, bytes)) = near.incoming.get(index) else { break };
             let Some(bytes) = bytes.get(skip..).filter(|bytes| !bytes.is_empty()) else {
                 skip -= bytes.len();
                 continue;
@@ -285,7 +285,7 @@ impl View<'_> {
         if let Some(error) = self.take_error() {
             return Err(error);
         }
-        let Some((enclosure, bytes)) = self.near.incoming.front() else { return Ok(None) };
+        let Some((enclosure, bytes)) = self.near.incoming.get(0) else { return Ok(None) };
         let length = copy_message(bytes, flags, into, notes)?;
         (notes.receipt.parcel, self.near.last_sender) = (enclosure.parcel, enclosure.sender);
         if flags & MSG_PEEK == 0 {
