@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::run::tree::{Content, Tree};
+use crate::run::tree::{Content, Node, Tree};
 use crate::setup::python;
 use crate::{command, progress};
 
@@ -18,9 +18,11 @@ pub fn compile(tree: &mut Tree, scratch: &Path) -> Result<()> {
         return Ok(());
     }
     let mut folders = BTreeSet::new();
-    for (path, node) in tree.files() {
-        let is_module = path.starts_with("/usr") && path.extension().is_some_and(|extension| extension == "py");
-        if let (true, Content::Part(..), Some(folder)) = (is_module, &node.content, path.parent()) {
+    let is_module =
+        |path: &&Path| path.starts_with("/usr") && path.extension().is_some_and(|extension| extension == "py");
+    for path in tree.files().map(|(path, _)| path).filter(is_module) {
+        let node = tree.resolve(path).ok().and_then(|target| tree.node(&target));
+        if let (Some(node @ Node { content: Content::Part(..), .. }), Some(folder)) = (node, path.parent()) {
             fs::create_dir_all(scratch.join(folder.strip_prefix("/")?))?;
             let mut copy = File::create(scratch.join(path.strip_prefix("/")?))?;
             copy.write_all(&node.content.bytes()?)?;
