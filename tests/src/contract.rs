@@ -11,23 +11,27 @@ use anyhow::{Context, Result, ensure};
 use libtest_mimic::Trial;
 
 use crate::machine::{Arch, Machine};
-use crate::process::Finish;
-use crate::programs::{compile, placed};
+use crate::process::{Finish, tessera};
+use crate::programs::{compile, placed, source};
 
-pub fn on_either_kernel(machine: Machine) -> [Trial; 3] {
+pub fn on_either_kernel(machine: Machine) -> [Trial; 4] {
     [
         machine.trial("run/streams_are_separate_and_exact", streams_are_separate_and_exact),
         machine.trial("run/arguments_and_signals_pass_through", arguments_and_signals_pass_through),
         machine.trial("run/added_files_keep_modes_and_links", added_files_keep_modes_and_links),
+        machine.trial("run/packages_come_before_busybox", packages_come_before_busybox),
     ]
 }
 
-pub fn on_tessera(machine: Machine) -> [Trial; 5] {
+pub fn on_tessera(machine: Machine) -> [Trial; 8] {
     [
         machine.trial("run/a_timeout_gives_124", a_timeout_gives_124),
         machine.trial("run/a_host_program_is_copied_in", a_host_program_is_copied_in),
         machine.trial("run/a_foreign_program_names_the_flag", a_foreign_program_names_the_flag),
+        machine.trial("run/a_dynamic_program_needs_its_libraries", a_dynamic_program_needs_its_libraries),
+        machine.trial("run/wrong_packages_and_sizes_are_refused", wrong_packages_and_sizes_are_refused),
         machine.trial("run/two_runs_at_once_stay_apart", two_runs_at_once_stay_apart),
+        machine.trial("run/two_boots_draw_different_random_bytes", two_boots_draw_different_random_bytes),
         machine.trial("run/a_panic_gives_a_backtrace_and_125", a_panic_gives_a_backtrace_and_125),
     ]
 }
@@ -70,6 +74,34 @@ fn added_files_keep_modes_and_links(machine: Machine) -> Result<()> {
     Ok(())
 }
 
+fn packages_come_before_busybox(machine: Machine) -> Result<()> {
+    let script = "for name in sh awk ls vi; do realpath $(which $name); done; hostname -f; find /usr/share/man -type f";
+    let finished = machine.run().args(["--with", "libc6", "--", "sh", "-c", script]).finish()?;
+    finished.exits(0)?.prints("/usr/bin/dash\n/usr/bin/mawk\n/usr/bin/ls\n/usr/bin/busybox\nlocalhost\n")?;
+    Ok(())
+}
+
+fn a_dynamic_program_needs_its_libraries(machine: Machine) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (program, sources) = (folder.path().join("primes"), source("applications/make"));
+    let mut cc = tessera();
+    cc.current_dir(sources).args(["cc", "--arch", machine.arch.name(), "--", "main.c", "sieve.c", "-o"]).arg(&program);
+    cc.finish()?.exits(0)?;
+    machine.run().arg("--").arg(&program).finish()?.exits(125)?.complains("--with libc6")?;
+    machine.run().args(["--with", "libc6", "--"]).arg(&program).finish()?.exits(0)?.prints("primes: 9592\n")?;
+    Ok(())
+}
+
+fn wrong_packages_and_sizes_are_refused(machine: Machine) -> Result<()> {
+    let refuses = |machine: Machine, packages, cause| {
+        machine.run().args(["--with", packages, "--", "true"]).finish()?.exits(125)?.complains(cause).map(drop)
+    };
+    refuses(machine, "bash,pyhton3", "did you mean python3?")?;
+    refuses(machine, "bash-", "no package bash-")?;
+    refuses(machine, "bash;id", "a package's name")?;
+    refuses(machine.with_memory("64M"), "libc6", "leave out --mem")
+}
+
 fn a_timeout_gives_124(machine: Machine) -> Result<()> {
     machine.with_timeout(3).shell("sleep 1000").finish()?.exits(124)?.prints("")?;
     Ok(())
@@ -99,6 +131,14 @@ fn two_runs_at_once_stay_apart(machine: Machine) -> Result<()> {
     started.and(released).with_context(|| format!("the first run ended early: {first:?}"))?;
     second?.exits(0)?.prints("second\n")?;
     ensure!(first.status.success() && first.stdout == b"first\n", "the first run was disturbed: {first:?}");
+    Ok(())
+}
+
+fn two_boots_draw_different_random_bytes(machine: Machine) -> Result<()> {
+    let draw = || machine.shell("head -c 32 /dev/urandom").finish();
+    let (first, second) = (draw()?, draw()?);
+    first.exits(0)?.check(!first.stderr().contains("no random seed"), "the machine supplied no seed")?;
+    second.exits(0)?.check(first.output.stdout != second.output.stdout, "both boots drew the same bytes")?;
     Ok(())
 }
 

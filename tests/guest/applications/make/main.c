@@ -1,0 +1,7 @@
+#include "sieve.h"
+
+#include <stdio.h>
+
+int main(void) {
+    printf("primes: %d\n", count_primes(100000));
+}

@@ -1,0 +1,7 @@
+#!/bin/bash
+# Python's job, and a check that it had no module to compile first.
+source /applications/common.sh
+
+touch start
+python3 /applications/python.py
+echo "modules compiled: $(find /usr/lib/python3.11 -name '*.pyc' -cnewer start | wc -l)"
