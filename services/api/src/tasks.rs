@@ -131,6 +131,8 @@ pub trait Inspection {
     fn read_memory(&self, process: Pid, space: SpaceId, address: u64, into: LeaseMut<'_>) -> Result<usize>;
     /// Writes it likewise.
     fn write_memory(&self, process: Pid, space: SpaceId, address: u64, from: Lease<'_>) -> Result<usize>;
+    /// Lets go of a thread whose tracer has ended. It calls no service.
+    fn release_tracee(&self, process: Pid, thread: Pid) -> Result<()>;
     /// A CPU that runs.
     fn processor(&self, index: u32) -> Result<Processor>;
 }

@@ -36,8 +36,8 @@ impl ProcessControl for ProcessManager {
         Ok(())
     }
 
-    fn end_thread(&self, thread: Pid) -> Result<()> {
-        self.state.lock().end_thread(thread)
+    fn end_thread(&self, thread: Pid, status: u32) -> Result<()> {
+        self.state.lock().end_thread(thread, status)
     }
 
     fn may_exec(&self, thread: Pid, program: Executable) -> Result<()> {
@@ -79,6 +79,22 @@ impl ProcessControl for ProcessManager {
 
     fn create_session(&self, process: Pid) -> Result<Pid> {
         self.state.lock().create_session(process)
+    }
+
+    fn trace(&self, tracer: Pid, tracee: Pid) -> Result<Pid> {
+        self.state.lock().trace(tracer, tracee)
+    }
+
+    fn inherit_tracer(&self, creator: Pid, child: Pid) -> Result<()> {
+        self.state.lock().inherit_tracer(creator, child)
+    }
+
+    fn report_trap(&self, tracee: Pid, status: u32) -> Result<()> {
+        self.state.lock().report_trap(tracee, status)
+    }
+
+    fn untrace(&self, tracee: Pid) -> Result<()> {
+        self.state.lock().untrace(tracee)
     }
 
     fn watch(&self, task: Pid, thread: bool) -> Result<Handle> {
@@ -143,7 +159,7 @@ impl ProcessControl for ProcessManager {
     }
 
     fn io_priority(&self, caller: Pid, kind: u32, id: u32) -> Result<u32> {
-        self.state.lock().io_priority(self.needs.inspection, caller, kind, id)
+        self.state.lock().io_priority(caller, kind, id)
     }
 
     fn set_io_priority(&self, caller: Pid, kind: u32, id: u32, priority: u32) -> Result<()> {

@@ -10,12 +10,14 @@ use tessera_sdk::{Result, log};
 
 impl State {
     /// Records the end of a thread, whose children become another's.
-    pub fn end_thread(&mut self, tid: Pid) -> Result<()> {
+    pub fn end_thread(&mut self, tid: Pid, status: u32) -> Result<()> {
         let (pid, credential) = (self.namespace.owner(tid)?, self.namespace.thread(tid)?.credential);
+        self.release_tracees(pid, Some(tid))?;
         if tid == pid {
             self.namespace.process_mut(pid)?.first_ended = true;
             self.announce(pid)?;
         } else {
+            self.report_end(tid, status, Usage::default())?;
             self.forget_thread(tid)?;
         }
         // The children of the last thread are told when the process exits.
@@ -78,7 +80,9 @@ impl State {
 
     /// Makes a process a zombie, finds its children a new parent, and tells its own.
     pub fn exit(&mut self, pid: Pid, status: u32, ignored: bool, usage: Usage) -> Result<()> {
+        self.release_tracees(pid, None)?;
         while let Some(&Thread { tid, .. }) = self.living(pid)?.threads.last() {
+            self.report_end(tid, status, Usage::default())?;
             self.forget_thread(tid)?;
         }
         let process = self.namespace.process_mut(pid)?;
@@ -93,7 +97,9 @@ impl State {
         }
         self.hang_up_if_orphaned(group, session, parent)?;
         self.announce(pid)?;
-        self.report_exit(pid, status, ignored)
+        // A tracer hears of the end whatever it has done about `SIGCHLD`.
+        let traced = self.report_end(pid, status, usage)?;
+        self.report_exit(pid, status, ignored && !traced)
     }
 
     /// Gives a process's children to the nearest ancestor that has asked for orphans, or else to the first process.

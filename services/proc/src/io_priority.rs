@@ -6,7 +6,7 @@ use crate::process::{Process, Thread};
 use alloc::vec::Vec;
 use linux_raw_sys::general::{CAP_SYS_ADMIN, CAP_SYS_NICE, SCHED_FIFO, SCHED_IDLE, SCHED_RR};
 use tessera_api::errno::{EINVAL, EPERM, ESRCH};
-use tessera_api::{Inspection, Pid, ThreadSnapshot};
+use tessera_api::{Pid, ThreadSnapshot};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::TryGrow;
 
@@ -61,11 +61,14 @@ impl State {
     }
 
     /// `ioprio_get`: what one thread has set, or the best that is in force among several.
-    pub fn io_priority(&self, inspection: &dyn Inspection, caller: Pid, kind: u32, id: u32) -> Result<u32> {
+    pub fn io_priority(&self, caller: Pid, kind: u32, id: u32) -> Result<u32> {
         let in_force = |thread: &Thread| match u32::from(thread.io_priority) {
             priority if kind == THREAD || priority >> CLASS_SHIFT != UNSET => priority,
             _ => implied(
-                self.namespace.owner(thread.tid).and_then(|pid| inspection.thread(pid, thread.tid)).unwrap_or_default(),
+                self.namespace
+                    .owner(thread.tid)
+                    .and_then(|pid| self.inspection.thread(pid, thread.tid))
+                    .unwrap_or_default(),
             ),
         };
         self.chosen_threads(caller, kind, id)?.iter().map(in_force).min().ok_or(ESRCH)

@@ -24,6 +24,7 @@ mod service;
 mod signals;
 #[cfg(test)]
 mod tests;
+mod tracing;
 mod waiting;
 mod watches;
 
@@ -87,6 +88,7 @@ struct State {
     /// The most descriptors that even root may allow a process.
     most_descriptors: u32,
     tasks: &'static dyn Tasks,
+    inspection: &'static dyn Inspection,
 }
 
 impl ProcessManager {
@@ -101,6 +103,7 @@ impl ProcessManager {
             most_tasks: (frames / FRAMES_PER_THREAD).min(tessera_api::PID_LIMIT.into()) as u32,
             most_descriptors: limits::MOST_DESCRIPTORS,
             tasks: needs.tasks,
+            inspection: needs.inspection,
         };
         let host_names = Mutex::new([Name::new(b"(none)"); 2]);
         let catalog = Mutex::new(procfs::Catalog::new()?);

@@ -7,7 +7,7 @@ use alloc::boxed::Box;
 use core::sync::atomic::Ordering::Release;
 use linux_raw_sys::general::*;
 use tessera_api::errno::{EAGAIN, EEXIST, EINVAL, EPERM, ESRCH};
-use tessera_api::{CredentialId, Executable, Handle, Launch, Pid, SpaceId};
+use tessera_api::{CredentialId, Executable, Handle, Launch, Pid, SpaceId, Usage};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{TryGrow, try_box};
 
@@ -127,6 +127,7 @@ impl State {
             return Err(EINVAL);
         }
         let (parent, program) = (process.parent, process.program);
+        self.report_end(pid, SIGKILL, Usage::default())?;
         self.release(pid)?;
         // Another thread of the parent may have begun to wait on its account.
         self.wake_waiters(parent);
@@ -156,6 +157,7 @@ impl State {
         if tid != pid {
             self.promote(tid, pid)?;
         }
+        let influence = influence || self.namespace.thread(pid)?.tracer.is_some_and(|tracer| !tracer.privileged);
         let old = self.credentials_of(pid)?;
         let dumpable = file.unreadable == 0 && privilege::is_itself(old);
         let mut secure = false;
@@ -179,6 +181,12 @@ impl State {
     /// Makes a thread take the place, and the number, of its process's first one.
     #[cold]
     fn promote(&mut self, tid: Pid, pid: Pid) -> Result<()> {
+        // Its tracer follows it to its new number. What it traces itself knows it by the old one, and is let go.
+        let tracer = self.namespace.thread(tid)?.tracer;
+        self.release_tracees(pid, Some(tid))?;
+        for traced in [pid, tid] {
+            self.namespace.thread(traced)?.tracer.map_or(Ok(()), |_| self.untrace(traced))?;
+        }
         let thread = *self.namespace.thread(tid)?;
         let process = self.namespace.process_mut(pid)?;
         let former = core::mem::replace(&mut process.first, Thread { tid: pid, ..thread });
@@ -187,6 +195,7 @@ impl State {
         self.namespace.thread_mut(tid)?.credential = former.credential;
         self.forget_thread(tid)?;
         self.pass_children(pid, tid, None)?;
+        tracer.map_or(Ok(()), |tracer| self.link(tracer, pid))?;
         self.announce(pid)
     }
 }

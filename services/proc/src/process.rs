@@ -2,6 +2,7 @@
 
 use crate::limits::Limits;
 use crate::namespace::{INIT, Link, List, NONE};
+use crate::tracing::{Tracee, Tracer};
 use alloc::vec::Vec;
 use tessera_api::{CredentialId, Handle, Pid, SpaceId, Usage};
 use tessera_sdk::fallible::{Arc, Slab};
@@ -29,6 +30,8 @@ pub struct Process {
     pub threads: Vec<Thread>,
     /// The thread of its parent whose child it is.
     pub creator: Pid,
+    /// The threads that its own trace, in the order of their events.
+    pub tracees: Vec<Tracee>,
 
     /// Whether its own user may look into it. It may not after gaining or shedding privilege.
     pub dumpable: bool,
@@ -69,13 +72,23 @@ pub struct Thread {
     /// Whether it has become a user who already had too many tasks.
     pub over_limit: bool,
     pub io_priority: u16,
+    pub tracer: Option<Tracer>,
 }
 
 impl Thread {
     /// One that starts now, and inherits nothing.
     #[inline]
     pub fn new(tid: Pid, credential: CredentialId, name: Name<16>) -> Self {
-        Self { tid, credential, name, started: time::monotonic(), death_signal: 0, over_limit: false, io_priority: 0 }
+        Self {
+            tid,
+            credential,
+            name,
+            started: time::monotonic(),
+            death_signal: 0,
+            over_limit: false,
+            io_priority: 0,
+            tracer: None,
+        }
     }
 
     /// One that it makes now.
@@ -102,6 +115,7 @@ impl Process {
             first_ended: false,
             threads: Vec::new(),
             creator: NONE,
+            tracees: Vec::new(),
             dumpable: true,
             subreaper: false,
             oom_adjustment: [0; 2],

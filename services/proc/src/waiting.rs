@@ -3,6 +3,7 @@
 use crate::State;
 use crate::namespace::{Chain, NONE};
 use crate::process::{Life, Process};
+use crate::tracing::Tracee;
 use linux_raw_sys::general::*;
 use tessera_api::child_status::{CONTINUED, SIGNAL_BITS, explain};
 use tessera_api::errno::{ECHILD, EINVAL};
@@ -67,6 +68,9 @@ impl State {
             return Ok(());
         }
         self.namespace.process_mut(pid)?.life = life;
+        if signal != 0 && self.is_traced_by_parent(pid) {
+            return self.set_event(pid, None);
+        }
         self.set_event(pid, Some(status))?;
         self.notify_parent(pid, SIGCHLD, status)
     }
@@ -90,14 +94,28 @@ impl State {
                 && group.is_none_or(|group| child.group == group)
                 && (child.life != Life::Zombie || options & WEXITED != 0)
         };
-        let Some(pid) = self.find_event(parent, only, options, selected)? else { return Ok(ChildEvent::default()) };
+        let traced = |entry: &Tracee| {
+            only.is_none_or(|tid| entry.tid == tid)
+                && group.is_none_or(|group| entry.group == group)
+                && (options & __WNOTHREAD == 0 || entry.tracer == thread)
+        };
+        let traces = self.namespace.process(parent)?.tracees.iter().any(traced);
+        if traces && let Some(event) = self.take_trap(parent, options, traced)? {
+            return Ok(event);
+        }
+        let pid = match self.find_event(parent, only, options, selected) {
+            Err(ECHILD) if traces => None,
+            found => found?,
+        };
+        let Some(pid) = pid else { return Ok(ChildEvent::default()) };
         let child = self.namespace.process(pid)?;
         let ended = child.life == Life::Zombie;
         let own = if ended { child.usage } else { self.tasks.inspect(pid).unwrap_or_default().usage };
         let event = ChildEvent {
             process: pid,
             status: child.event.unwrap_or_default(),
-            user: self.credentials.get(child.first.credential)?.user.real.into(),
+            user: self.credentials.get(child.first.credential)?.user.real,
+            trapped: 0,
             usage: own.and(child.children_usage),
         };
         if options & WNOWAIT != 0 {

@@ -1,7 +1,7 @@
 //! The table of system calls, and how typed functions get their arguments and give their results.
 
 use crate::{
-    Task, exec, files, futex, identity, ipc, memory, process, scheduling, signal, sockets, system, time, trace,
+    Task, exec, files, futex, identity, ipc, memory, process, ptrace, scheduling, signal, sockets, system, time, trace,
 };
 use tessera_api::{Pid, errno::*};
 use tessera_sdk::{Error, Result};
@@ -28,6 +28,16 @@ pub enum Interruption {
 }
 
 impl Interruption {
+    /// Linux's number for it, which only a tracer sees.
+    pub fn code(self) -> u64 {
+        match self {
+            Self::RestartAlways => RESTART_ALWAYS.code(),
+            Self::RestartIfAsked => RESTART_ALWAYS.code() - 1,
+            Self::RestartUnlessHandled => RESTART_UNLESS_HANDLED.code(),
+            Self::ResumeUnlessHandled => RESUME_UNLESS_HANDLED.code(),
+        }
+    }
+
     /// What an error asks for, if it is one of the four.
     pub fn of(error: Error) -> Option<Self> {
         match error {
@@ -154,6 +164,7 @@ pub static CALLS: Table = by_number(join_calls![
     ipc::CALLS,
     memory::CALLS,
     process::CALLS,
+    ptrace::CALLS,
     scheduling::CALLS,
     signal::CALLS,
     sockets::CALLS,

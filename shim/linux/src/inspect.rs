@@ -143,6 +143,10 @@ impl Inspection for Shim {
         })
     }
 
+    fn release_tracee(&self, process: Pid, thread: Pid) -> Result<()> {
+        self.registry.find(process).map(|process| process.release_tracee(thread))
+    }
+
     fn processor(&self, index: u32) -> Result<Processor> {
         let (capabilities, identity) = (user::hardware_capabilities(), user::processor_identity());
         Ok(Processor { times: thread::cpu_times(index as usize), capabilities, identity })

@@ -21,6 +21,7 @@ mod inspect;
 mod ipc;
 mod memory;
 mod process;
+mod ptrace;
 mod scheduling;
 mod service;
 mod signal;

@@ -7,7 +7,7 @@ use crate::process::{Departure, Process};
 use crate::{Shim, arch, ipc, memory, scheduling, signal, trace};
 use core::ops::ControlFlow::{self, Break, Continue};
 use core::sync::atomic::Ordering::Relaxed;
-use tessera_api::errno::{EINTR, EPERM};
+use tessera_api::errno::EINTR;
 use tessera_api::{CredentialId, Credentials, Pid, SpaceId};
 use tessera_core::memory::AddressSpace;
 use tessera_core::thread::Thread;
@@ -53,8 +53,8 @@ pub struct Task {
     pub memory_policy: memory::Policy,
     /// Its share of the adjustments to semaphores that are undone at the end.
     pub semaphore_undo: ipc::Undo,
-    /// The number of the call that its tracer sees it stopped in, and may change; or `u64::MAX`.
-    pub stopped_call: u64,
+    /// The system calls, or a table that stops it at each.
+    pub calls: &'static Table,
     /// What it has asked of `prctl` and `personality` that only the shim acts on.
     pub preferences: Preferences,
     /// Whether its real user has changed since it began, or last ran a new program.
@@ -77,16 +77,6 @@ impl Task {
     /// `EPERM` unless it has a `CAP_*`.
     pub fn require(&self, capability: u32) -> Result<()> {
         self.credentials.require(capability)
-    }
-
-    /// Whether it has every privilege.
-    pub fn is_privileged(&self) -> bool {
-        self.credentials.user.effective == 0
-    }
-
-    /// `EPERM` unless it has.
-    pub fn require_privilege(&self) -> Result<()> {
-        if self.is_privileged() { Ok(()) } else { Err(EPERM) }
     }
 
     /// Its program's memory.
@@ -124,12 +114,11 @@ impl Task {
 
     /// Runs the program until the thread must end, and ends it.
     pub fn run(mut self) {
-        let table = self.shim.calls;
         // A signal, a stop or an exit may have come since the thread became a member.
         let mut flow = self.attend(None);
         while flow.is_continue() {
             flow = match user::run(&mut self.registers) {
-                Exit::SystemCall => self.call(table),
+                Exit::SystemCall => self.call(),
                 Exit::Interrupted => self.attend(None),
                 Exit::Fault(fault) => self.fault(fault),
             };
@@ -138,8 +127,8 @@ impl Task {
     }
 
     #[inline(always)]
-    fn call(&mut self, table: &Table) -> ControlFlow<()> {
-        let handler = table.get(arch::call_number(&self.registers) as usize).copied();
+    fn call(&mut self) -> ControlFlow<()> {
+        let handler = self.calls.get(arch::call_number(&self.registers) as usize).copied();
         match handler.unwrap_or(trace::unknown as Handler)(self) {
             Ok(value) => {
                 arch::set_result(&mut self.registers, value);

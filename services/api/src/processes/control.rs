@@ -49,7 +49,9 @@ pub struct ChildEvent {
     /// Its [`child_status`].
     pub status: u32,
     /// The child's real user id.
-    pub user: u64,
+    pub user: u32,
+    /// Non-zero if it has stopped for its tracer.
+    pub trapped: u32,
     /// What it and the children that it waited for have used.
     pub usage: Usage,
 }
@@ -99,8 +101,8 @@ pub trait ProcessControl {
     fn create(&self, creator: Pid, flags: u64, chosen: Pid, space: SpaceId) -> Result<Pid>;
     /// Undoes `create` for a process that never ran.
     fn abandon(&self, process: Pid) -> Result<()>;
-    /// Records the end of a thread. A process's last one need not be told of.
-    fn end_thread(&self, thread: Pid) -> Result<()>;
+    /// Records the end of a thread. A process's last one need not be told of. Only a tracer sees the status.
+    fn end_thread(&self, thread: Pid, status: u32) -> Result<()>;
     /// Makes the checks that can refuse an `exec` after a change of user, or of a file with capabilities.
     fn may_exec(&self, thread: Pid, program: Executable) -> Result<()>;
     /// Records that a thread, its process's only one, now runs `program` under the process's number. `proc` takes the
@@ -117,6 +119,16 @@ pub trait ProcessControl {
     fn set_group(&self, caller: Pid, process: Pid, group: Pid) -> Result<()>;
     /// `setsid`.
     fn create_session(&self, process: Pid) -> Result<Pid>;
+
+    /// Makes a thread the tracer of another, if it may be. With a `tracer` of zero, the tracee asks for its parent.
+    /// Returns the tracer. The tracer's waits then see the tracee as a child.
+    fn trace(&self, tracer: Pid, tracee: Pid) -> Result<Pid>;
+    /// Has a thread that has not started traced by the tracer of its creator.
+    fn inherit_tracer(&self, creator: Pid, child: Pid) -> Result<()>;
+    /// Tells a thread's tracer that it has stopped, with a [`child_status`]; or with zero takes that back.
+    fn report_trap(&self, tracee: Pid, status: u32) -> Result<()>;
+    /// Ends the tracing of a thread.
+    fn untrace(&self, tracee: Pid) -> Result<()>;
 
     /// Opens a watch on a process, or on one thread.
     fn watch(&self, task: Pid, thread: bool) -> Result<Handle>;

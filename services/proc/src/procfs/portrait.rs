@@ -59,6 +59,7 @@ impl Portrait<'_> {
     fn condition(&self) -> (char, &'static str) {
         match self.process.life {
             _ if self.process.first_ended && self.subject.task == self.pid => ('Z', "zombie"),
+            _ if self.record.tracer.is_some_and(|tracer| tracer.holds) => ('t', "tracing stop"),
             Life::Stopped => ('T', "stopped"),
             _ if self.thread.is_some_and(|thread| thread.running == 0) => ('S', "sleeping"),
             _ => ('R', "running"),
@@ -134,7 +135,8 @@ impl Portrait<'_> {
         mask.map_or(Ok(()), |mask| write!(text, "\nUmask:\t{mask:04o}"))?;
         let (letter, word) = self.condition();
         writeln!(text, "\nState:\t{letter} ({word})\nTgid:\t{}\nNgid:\t0", self.pid.0)?;
-        writeln!(text, "Pid:\t{}\nPPid:\t{}\nTracerPid:\t0", subject.task.0, process.parent.0)?;
+        let tracer = self.record.tracer.map_or(0, |tracer| tracer.thread.0);
+        writeln!(text, "Pid:\t{}\nPPid:\t{}\nTracerPid:\t{tracer}", subject.task.0, process.parent.0)?;
         let credentials = self.state.credentials.get(self.record.credential)?;
         for (label, ids) in [("Uid", credentials.user), ("Gid", credentials.group)] {
             writeln!(text, "{label}:\t{}\t{}\t{}\t{}", ids.real, ids.effective, ids.saved, ids.files)?;

@@ -54,7 +54,7 @@ fn limits_are_inherited_and_bound_a_users_tasks() {
     assert_eq!([set(3, 3), set(3, 4), set(3, 2)], [Ok(2048), Err(EPERM), Err(EINVAL)]);
     let (child, thread) = (system.spawn(process, 0).unwrap(), system.spawn(process, CLONE_THREAD).unwrap());
     assert_eq!((system.spawn(child, 0), system.spawn(child, CLONE_THREAD)), (Err(EAGAIN), Err(EAGAIN)));
-    system.end_thread(thread).unwrap();
+    system.end_thread(thread, 0).unwrap();
     assert!(system.spawn(child, 0).is_ok());
     assert_eq!(system.limits(credential, INIT), Err(EPERM));
 }

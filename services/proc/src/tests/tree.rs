@@ -81,8 +81,8 @@ fn numbers_wrap_around_those_of_threads_and_of_groups_without_a_leader() {
     system.reap(INIT, -1, WEXITED).unwrap();
     while system.spawn(INIT, CLONE_THREAD) != Err(EAGAIN) {}
     assert_eq!(system.population(), PID_LIMIT - 2);
-    system.end_thread(Pid(999)).unwrap();
-    assert_eq!((system.fork(INIT), system.end_thread(Pid(PID_LIMIT - 1))), (Pid(999), Ok(())));
+    system.end_thread(Pid(999), 0).unwrap();
+    assert_eq!((system.fork(INIT), system.end_thread(Pid(PID_LIMIT - 1), 0)), (Pid(999), Ok(())));
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn a_thread_that_takes_the_first_ones_place_brings_its_user_and_its_children() {
     let thread = system.spawn(process, CLONE_THREAD).unwrap();
     let (user, child) = (system.set_ids(thread, false, id_change::ONE, [5; 3]).unwrap().id, system.fork(thread));
     let count = |id| system.state.lock().credentials.task_count(id).unwrap();
-    system.end_thread(process).unwrap();
+    system.end_thread(process, 0).unwrap();
     assert_eq!((system.run(thread, 0o755).id, count(ROOT), count(user)), (user, 1, 2));
     assert_eq!(system.credentials_of(thread), Err(ESRCH));
     system.end(child, 0);

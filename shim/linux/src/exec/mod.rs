@@ -42,8 +42,12 @@ const LONGEST_STRING: usize = 32 * PAGE_SIZE;
 
 fn execute(task: &mut Task, directory: i32, path: usize, arguments: List, environment: List, flags: u32) -> Result<()> {
     let image = prepare(task, directory, path, [arguments, environment], flags)?;
-    task.end_other_threads()?;
-    enter(task, image)
+    let (former, traced) = (task.tid, task.end_other_threads()?);
+    enter(task, image)?;
+    if traced {
+        task.report_exec(former);
+    }
+    Ok(())
 }
 
 fn prepare(task: &Task, directory: i32, path: usize, lists: [List; 2], flags: u32) -> Result<Image> {
@@ -140,7 +144,7 @@ fn start(shim: &'static Shim, files: Files, image: Image) -> Result<()> {
         memory_policy: memory::Policy::default(),
         semaphore_undo: ipc::Undo::default(),
         preferences: Preferences::FIRST,
-        stopped_call: u64::MAX,
+        calls: shim.calls,
         has_changed_user: false,
     };
     let work = try_box(move || {

@@ -10,6 +10,7 @@ use alloc::boxed::Box;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use linux_raw_sys::general::*;
+use linux_raw_sys::ptrace::PTRACE_EVENT_VFORK_DONE;
 use tessera_api::Pid;
 use tessera_api::errno::{E2BIG, EINVAL, EPERM, ESRCH};
 use tessera_core::thread::Thread;
@@ -26,11 +27,13 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_clone3 => clone3,
 };
 
-/// Flags about tracing and block queues, neither of which exists to be shared; and one that Linux ignores.
-const WITHOUT_EFFECT: u32 = CLONE_PTRACE | CLONE_UNTRACED | CLONE_IO | CLONE_DETACHED;
+/// A flag about block queues, which do not exist to be shared; and one that Linux ignores.
+const WITHOUT_EFFECT: u32 = CLONE_IO | CLONE_DETACHED;
+const TRACING: u32 = CLONE_PTRACE | CLONE_UNTRACED;
 const SHARING: u32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_PARENT | CLONE_SYSVSEM;
 const POINTERS: u32 = CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | CLONE_PIDFD;
-const SUPPORTED: u64 = (CSIGNAL | CLONE_VFORK | SHARING | POINTERS | WITHOUT_EFFECT) as u64 | CLONE_CLEAR_SIGHAND;
+const SUPPORTED: u64 =
+    (CSIGNAL | CLONE_VFORK | SHARING | POINTERS | TRACING | WITHOUT_EFFECT) as u64 | CLONE_CLEAR_SIGHAND;
 
 /// What a call of the `clone` family asks for.
 #[derive(Default)]
@@ -157,9 +160,18 @@ fn spawn(task: &mut Task, request: &CloneRequest, extras: Extras) -> Result<Pid>
     let (tid, work) = if request.has(CLONE_THREAD) { make_thread(task, parts) } else { make_process(task, parts) }?;
     // Linux too ignores a bad pointer here: the child exists by now.
     let _ = request.pointer_if(CLONE_PARENT_SETTID, request.parent_tid).write_optional(task, &tid.0);
+    let traced = task.process.state.lock().traced > 0;
+    let event = traced.then(|| task.trace_child(tid, request.flags)).flatten();
     Thread::start(&thread, work);
+    let call = arch::call_number(&task.registers);
+    if let Some(event) = event {
+        task.report_event(event, call, tid.0.into());
+    }
     if let Some(released) = vfork {
         await_release(task, &released);
+        if traced {
+            task.report_event(PTRACE_EVENT_VFORK_DONE, call, tid.0.into());
+        }
     }
     Ok(tid)
 }
@@ -188,7 +200,7 @@ fn make_thread(task: &mut Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
         (child.slot, child.tid) = (slot, tid);
         work(child, request).inspect_err(|_| drop(task.process.leave(shim, slot, 0)))
     });
-    made.map(|work| (tid, work)).inspect_err(|_| _ = shim.control.end_thread(tid))
+    made.map(|work| (tid, work)).inspect_err(|_| _ = shim.control.end_thread(tid, 0))
 }
 
 /// Adds a member, unless an exit or an `exec` has already called on all that there are.
@@ -265,6 +277,7 @@ impl Parts<'_> {
             resume: None,
             departure: Departure { clear_tid, vfork: self.vfork, ..Departure::default() },
             preferences: parent.preferences.for_child(),
+            calls: parent.shim.calls,
             has_changed_user: false,
             ..*parent
         }

@@ -7,6 +7,8 @@ use crate::user::UserPtr;
 use crate::{Shim, Task, futex};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, Release};
+use linux_raw_sys::general::__NR_exit;
+use linux_raw_sys::ptrace::PTRACE_EVENT_EXIT;
 use tessera_api::{Pid, Usage};
 use tessera_core::user;
 use tessera_core::wait::{self, Key};
@@ -63,7 +65,7 @@ impl Process {
 
     fn alert_doomed(&self, state: &State, aware: Option<u32>) {
         state.interrupt_all_but(aware);
-        if state.parked_count > 0 {
+        if state.parked_count > 0 || state.traced > 0 {
             self.announce();
         }
     }
@@ -73,6 +75,7 @@ impl Process {
         let mut state = self.state.lock();
         let member = state.members.remove(slot)?;
         state.member_count -= 1;
+        state.traced -= u32::from(member.is_traced());
         state.past_usage = add_usage(state.past_usage, &member.thread);
         if state.member_count == 0 {
             let status = *state.exit_status.get_or_insert(status);
@@ -121,20 +124,22 @@ impl Task {
         }
     }
 
-    /// Makes this thread the only one, and the survivor until its `exec` is done. It fails, with nothing done, if it is doomed itself.
-    pub fn end_other_threads(&self) -> Result<()> {
+    /// Makes this thread the only one, and the survivor until its `exec` is done. It fails, with nothing done,
+    /// if it is doomed itself. Returns whether it may have a tracer.
+    pub fn end_other_threads(&self) -> Result<bool> {
         let process = &self.process;
         let mut state = process.state.lock();
         if state.dooms(self.slot) {
             return Err(RESTART_ALWAYS);
         }
         state.survivor = Some(self.slot);
+        let traced = state.traced > 0;
         if state.member_count > 1 {
             process.alert_doomed(&state, Some(self.slot));
             drop(state);
             process.await_state(|state| state.member_count == 1);
         }
-        Ok(())
+        Ok(traced)
     }
 
     /// Pays what [`Departure`] lists. Call it while the address space is still this thread's.
@@ -158,12 +163,15 @@ impl Task {
     /// Ends the thread. It lets go of everything before it leaves, so whoever sees it gone sees its files closed.
     #[inline(never)]
     pub fn finish(mut self) {
-        let status = self.departure.status.unwrap_or(0);
-        self.depart();
         let mut state = self.process.state.lock();
+        let status = state.exit_status.or(self.departure.status).unwrap_or(0);
+        let (accompanied, traced) = (state.member_count > 1, state.traced > 0);
         state.member(self.slot).files.forget_context();
-        let accompanied = state.member_count > 1;
         drop(state);
+        if traced {
+            self.report_event(PTRACE_EVENT_EXIT, __NR_exit, status.into());
+        }
+        self.depart();
         self.files.release();
         self.semaphore_undo.release();
         let Self { shim, files, process, slot, tid, tables, .. } = self;
@@ -171,7 +179,7 @@ impl Task {
         drop((files, tables));
         if tid != process.pid || accompanied {
             // It fails only if `proc` is dead.
-            let _ = shim.control.end_thread(tid);
+            let _ = shim.control.end_thread(tid, status);
         }
         if let Some(remains) = process.leave(shim, slot, status) {
             process.bury(shim, remains);

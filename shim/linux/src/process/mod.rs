@@ -25,6 +25,7 @@ pub use registry::Registry;
 pub use space::{Layout, Space};
 
 use crate::dispatch::Handler;
+use crate::ptrace::Tracing;
 use crate::signal::{Actions, Listeners, Queue, SignalSet};
 use crate::time::ProcessTimers;
 use crate::{Shim, Task, files, futex, scheduling};
@@ -87,6 +88,8 @@ pub struct State {
     pub exit_status: Option<u32>,
     /// The thread that is in `exec`. Every other one is doomed.
     pub survivor: Option<u32>,
+    /// How many of its threads have a tracer.
+    pub traced: u32,
     /// The signal for which its threads must stay parked, or zero.
     pub stop_signal: u32,
     /// Counts each `SIGCONT`, so that a stop that was being considered meanwhile can be dropped.
@@ -116,6 +119,8 @@ pub struct Member {
     pub scheduling: scheduling::Choice,
     /// Its part in futexes that have an owner.
     pub futexes: futex::Holder,
+    /// Its part in tracing.
+    pub tracing: Tracing,
     /// Who it acts as.
     pub credentials: Credentials,
 }
@@ -133,6 +138,7 @@ impl Member {
             nice: 0,
             scheduling: scheduling::Choice::default(),
             futexes: futex::Holder::default(),
+            tracing: Tracing::default(),
             credentials: Credentials::ROOT,
         }
     }
@@ -161,6 +167,7 @@ impl Process {
             layout,
             exit_status: None,
             survivor: None,
+            traced: 0,
             stop_signal: 0,
             continuations: 0,
             past_usage: Usage::default(),
@@ -180,7 +187,7 @@ impl Process {
     }
 
     /// Sleeps, whatever signals come, until `done`. Whoever makes it true calls [`Self::announce`].
-    fn await_state(&self, done: impl Fn(&State) -> bool) {
+    pub fn await_state(&self, done: impl Fn(&State) -> bool) {
         let should_sleep = || Ok(!done(&self.state.lock()));
         while core_wait::wait(Key::of(&self.pid), core_wait::ANY, should_sleep, FOREVER, false).is_ok() {}
     }

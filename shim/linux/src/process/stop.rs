@@ -1,6 +1,6 @@
 //! Stopping a process for job control, and letting it continue.
 
-use super::{Process, State};
+use super::{Member, Process, State};
 use crate::{Shim, Task};
 use linux_raw_sys::general::SIGSTOP;
 
@@ -8,7 +8,10 @@ impl Process {
     /// Lets parked threads go on, and drops a stop that a thread is still considering.
     pub fn resume(&self, state: &mut State) {
         state.continuations = state.continuations.wrapping_add(1);
-        if core::mem::take(&mut state.stop_signal) != 0 {
+        if state.traced > 0 {
+            state.note_continuation();
+        }
+        if core::mem::take(&mut state.stop_signal) != 0 || state.traced > 0 {
             self.announce();
         }
     }
@@ -43,13 +46,21 @@ impl Task {
         }
     }
 
-    /// Sleeps until the process continues or this thread is doomed.
+    /// Sleeps until the process continues, this thread is doomed, or it has gained or lost a tracer.
     #[cold]
-    pub fn park(&self) {
-        let process = &self.process;
-        process.state.lock().parked_count += 1;
+    pub fn park(&mut self) {
+        let (process, slot) = (self.process.clone(), self.slot);
+        let is_traced = |state: &State| state.members.get(slot).is_some_and(Member::is_traced);
+        let mut state = process.state.lock();
+        state.parked_count += 1;
+        let (signal, traced) = (state.stop_signal, is_traced(&state));
+        drop(state);
         process.report_stop(self.shim);
-        process.await_state(|state| state.stop_signal == 0 || state.dooms(self.slot));
+        if traced && signal != 0 {
+            self.stop_with_group(signal);
+        } else {
+            process.await_state(|state| state.stop_signal == 0 || state.dooms(slot) || is_traced(state));
+        }
         process.state.lock().parked_count -= 1;
         process.report_stop(self.shim);
     }

@@ -79,9 +79,9 @@ fn waitid(
         return into.write_optional(task, &[0; 7]);
     };
     let event = event.or_else(|error| into.write_optional(task, &[0; 7]).and(Err(error)))?;
-    let (code, status) = explain(event.status);
+    let (code, status) = if event.trapped == 0 { explain(event.status) } else { (CLD_TRAPPED, event.status >> 8) };
     usage.write_optional(task, &event.usage.into())?;
-    into.write_optional(task, &[SIGCHLD, 0, code, 0, event.process.0, event.user as u32, status])
+    into.write_optional(task, &[SIGCHLD, 0, code, 0, event.process.0, event.user, status])
 }
 
 fn find_event(task: &Task, kind: u32, id: i32, options: u32) -> Result<Option<ChildEvent>> {
