@@ -93,13 +93,28 @@ impl Task {
             if state.dooms(self.slot) {
                 return Break(());
             }
+            if state.traced != 0 && state.member(self.slot).owes_trap() {
+                drop(state);
+                self.trap(&mut call);
+                continue;
+            }
             if state.stop_signal != 0 {
                 drop(state);
                 self.park();
                 continue;
             }
-            let blocked = state.member(self.slot).blocked;
+            let mut blocked = state.member(self.slot).blocked;
             let Some(mut info) = state.take(self.slot, !blocked) else { break };
+            if state.traced != 0 && info.signal != SIGKILL {
+                drop(state);
+                self.acknowledge(&mut info);
+                let Some(passed) = self.offer_signal(info, &mut call) else { continue };
+                state = self.process.state.lock();
+                if state.dooms(self.slot) {
+                    return Break(());
+                }
+                (info, blocked) = (passed, state.member(self.slot).blocked);
+            }
             let (signal, action) = (info.signal, state.actions.get(info.signal));
             match action.effect(signal, self.pid() == FIRST_PROCESS) {
                 Effect::Nothing => {

@@ -38,9 +38,15 @@ impl Task {
         let mut state = self.process.state.lock();
         let caught = state.actions.get(signal).effect(signal, false) == Effect::Handle;
         let member = state.member(self.slot);
-        let handled = caught && !member.blocked.contains(signal);
+        let (caught, traced) = (caught && !member.blocked.contains(signal), member.is_traced() && signal != SIGKILL);
+        let handled = caught || traced;
         if handled {
             member.pending.add(info);
+            member.blocked = member.blocked & !super::SignalSet::only(signal);
+        }
+        // A tracer sees the signal first. If it passes it on, it kills.
+        if traced && !caught {
+            state.actions.reset(signal);
         }
         drop(state);
         if !handled {

@@ -73,6 +73,8 @@ impl Process {
         let unblocked = recipient.is_some_and(|(_, member)| !member.blocked.contains(signal));
         let recipient = recipient.map(|(slot, _)| slot);
         match effect {
+            // A tracer sees every signal that could be caught, and may change it.
+            _ if state.traced != 0 && signal != SIGKILL => {}
             Effect::Nothing if unblocked => return Ok(false),
             Effect::Kill if unblocked && (state.stop_signal == 0 || signal == SIGKILL) => {
                 self.doom(state, signal, None);
