@@ -33,7 +33,7 @@ mod watch;
 mod watchers;
 
 pub use buffer::Buffer;
-pub use channel::{MAX_TRANSFER, check_range, lend, transfer};
+pub use channel::{check_range, lend, transfer};
 pub use description::{Description, Direction, Endpoint, Streams};
 pub use object::{Object, Request};
 pub use parts::{Part, Parts, Sink, Source, Vector};
@@ -171,11 +171,6 @@ impl Files {
     #[inline(always)]
     fn origin_at(task: &Task, at: Handle) -> Origin {
         Origin { context: task.files.context_id, at, process: task.pid(), credential: task.credential() }
-    }
-
-    /// A descriptor's file, whose [`Description::handle`] is good while the guard lives.
-    pub fn handle_for_mapping(task: &Task, descriptor: i32) -> Result<Open<'_>> {
-        task.files.descriptors.get(descriptor)
     }
 
     /// The file system context.

@@ -163,18 +163,4 @@ impl<'a> Request<'a> {
         let bytes = from.peek(&mut room[..length])?;
         self.block(|| stream.write_small(self.transfer(), CURRENT_POSITION, bytes)).inspect(|&count| from.skip(count))
     }
-
-    /// Writes until all is taken, with at least one call to the stream. Progress outranks an error.
-    pub fn write_all(&self, from: &mut Source<'_>) -> Result<usize> {
-        /// Short parts are gathered up to this many bytes, which costs less than a call for each.
-        const GATHERED: usize = 16 << 10;
-        let mut done = 0;
-        loop {
-            match self.write_once(from, from.contiguous().max(GATHERED)) {
-                Ok(count) if count == 0 || from.len() == 0 => return Ok(done + count),
-                Ok(count) => done += count,
-                Err(error) => return if done > 0 { Ok(done) } else { Err(error) },
-            }
-        }
-    }
 }
