@@ -63,6 +63,8 @@ struct pair tcp_pair(void) {
     int listener = listener_at(SOCK_STREAM, ip_address("127.0.0.1", 0), 1);
     int client = connected_socket(SOCK_STREAM, own_address(listener)), server = OK(accept(listener, NULL, NULL));
     OK(close(listener));
+    // Linux would hold a second small write back until the first is acknowledged.
+    set_option(client, SOL_TCP, TCP_NODELAY, 1);
     return (struct pair){client, server};
 }
 

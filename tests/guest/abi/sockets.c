@@ -105,7 +105,8 @@ CASE(a_full_stream_is_writable_again_once_it_is_read) {
     FOR_EACH_STREAM(pair) {
         set_option(pair->near, SOL_SOCKET, SO_SNDBUF, 16384);
         long left = fill_socket(pair->near, 4096);
-        CHECK(measured(pair->near, TIOCOUTQ) > 0);
+        // TCP's count falls by itself, as acknowledgements come.
+        if (option(pair->near, SOL_SOCKET, SO_DOMAIN) == AF_UNIX) CHECK(measured(pair->near, TIOCOUTQ) >= left);
         pid_t reader = FORK(let_others_block(); while (left > 0) left -= OK(read(pair->far, (char[4096]){0}, 4096)));
         await_events(pair->near, POLLOUT);
         EXITS(reader, 0);
@@ -160,7 +161,6 @@ static int edges(int poller) {
 CASE(each_arrival_is_an_edge_and_reading_is_none) {
     FOR_EACH_STREAM(pair) {
         int poller = OK(epoll_create1(0));
-        set_option(pair->near, SOL_SOCKET, SO_KEEPALIVE, 1);
         OK(epoll_ctl(poller, EPOLL_CTL_ADD, pair->far,
                      &(struct epoll_event){.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET}));
         EQUAL(edges(poller), EPOLLOUT);
