@@ -22,13 +22,11 @@ struct Job {
     program: Option<fn(Arch) -> Result<PathBuf>>,
     /// Lines that the output must have, in this order. The rest of it need only be as on Linux.
     facts: &'static [&'static str],
-    /// Tessera has no `ptrace`, so such a job is run on it only on request.
-    traces: bool,
 }
 
 impl Job {
     const fn script(name: &'static str, packages: &'static str, facts: &'static [&'static str]) -> Self {
-        Self { name, packages: Some(packages), program: None, facts, traces: false }
+        Self { name, packages: Some(packages), program: None, facts }
     }
 
     fn run(&self, machine: Machine) -> Result<Finished> {
@@ -109,7 +107,6 @@ static JOBS: [Job; 11] = [
             "cancelled at both ends: true",
             "refused after closing: true",
         ],
-        traces: false,
     },
     Job::script(
         "musl",
@@ -192,29 +189,25 @@ static JOBS: [Job; 11] = [
         COMPILERS,
         &["primes: 9592", "up to date", "rebuilt: -o main.o -o primes", "primes: 168", "a wrong source fails: 2"],
     ),
+    Job::script(
+        "strace",
+        SMALL,
+        &[
+            "status: 138",
+            "output: SECRET",
+            "processes: 4",
+            "+++ killed by SIGUSR1 +++",
+            "--- SIGUSR1 {si_signo=SIGUSR1, si_code=SI_USER, si_pid=N, si_uid=0} ---",
+            r#"execve("/usr/bin/tr", ["tr", "a-z", "A-Z"]) = 0"#,
+            r#"openat(AT_FDCWD, "input", O_RDONLY) = 3"#,
+            r#"openat(AT_FDCWD, "missing", O_RDONLY) = -1 ENOENT (No such file or directory)"#,
+            r#"write(1, "SECRET\n", 7) = 7"#,
+            "rm: cannot remove 'input': Read-only file system",
+            "still there: secret",
+            r#"attached: write(1, "late\n", 5) = 5"#,
+        ],
+    ),
     Job {
-        traces: true,
-        ..Job::script(
-            "strace",
-            SMALL,
-            &[
-                "status: 138",
-                "output: SECRET",
-                "processes: 4",
-                "+++ killed by SIGUSR1 +++",
-                "--- SIGUSR1 {si_signo=SIGUSR1, si_code=SI_USER, si_pid=N, si_uid=0} ---",
-                r#"execve("/usr/bin/tr", ["tr", "a-z", "A-Z"]) = 0"#,
-                r#"openat(AT_FDCWD, "input", O_RDONLY) = 3"#,
-                r#"openat(AT_FDCWD, "missing", O_RDONLY) = -1 ENOENT (No such file or directory)"#,
-                r#"write(1, "SECRET\n", 7) = 7"#,
-                "rm: cannot remove 'input': Read-only file system",
-                "still there: secret",
-                r#"attached: write(1, "late\n", 5) = 5"#,
-            ],
-        )
-    },
-    Job {
-        traces: true,
         program: Some(|arch| compile(arch, "applications/debuggee.c")),
         ..Job::script(
             "gdbserver",
@@ -244,7 +237,7 @@ pub fn trials(arch: Arch) -> Vec<Trial> {
         let (name, expected) = (|machine| format!("{machine}/applications/{}", job.name), on_linux.clone());
         let compare = move || expected().and_then(|expected| job.run(balanced)?.prints(expected).map(drop));
         references.push(trial(name(linux), move || on_linux().map(drop)));
-        comparisons.push(trial(name(balanced), compare).with_ignored_flag(job.traces));
+        comparisons.push(trial(name(balanced), compare));
     }
     references.into_iter().chain(comparisons).collect()
 }

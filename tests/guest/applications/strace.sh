@@ -4,7 +4,7 @@ source /applications/common.sh
 
 echo secret >input
 # With a file for each process, no call is split over two lines.
-strace -f --output-separately -a 0 -o each sh -c 'cat input | tr a-z A-Z; cat missing; kill -USR1 $$' >output ||
+strace -ff -a 0 -o each sh -c 'cat input | tr a-z A-Z; cat missing; kill -USR1 $$' >output ||
     echo "status: $?"
 echo "output: $(<output)"
 logs=(each.*)
