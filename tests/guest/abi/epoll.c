@@ -254,6 +254,18 @@ CASE(nesting_is_limited) {
     QUIET(chain[5]);
 }
 
+CASE(a_ready_item_with_too_many_paths_is_refused) {
+    int bottom = make_epoll(), inner = bottom;
+    for (int depth = 1; depth < 5; depth++) {
+        int outer = make_epoll();
+        for (int ways = 0; ways < 2; ways++)
+            OK(add(outer, OK(dup(inner)), EPOLLIN));
+        inner = outer;
+    }
+    FAILS(add(bottom, OK(eventfd(1, 0)), EPOLLIN), EINVAL);
+    QUIET(inner);
+}
+
 CASE(a_level_wakes_every_waiter) {
     int epoll = make_epoll(), counter = OK(eventfd(0, 0));
     pid_t waiters[6];

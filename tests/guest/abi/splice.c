@@ -1,7 +1,9 @@
 // Moving bytes between descriptors: splice, tee, vmsplice and copy_file_range; and the flags of single transfers.
 #include "abi.h"
 
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 
 static int unread(int descriptor) {
     int count;
@@ -203,4 +205,26 @@ CASE(reading_ahead_leaves_the_position) {
     READS(file, "data");
     FAILS(readahead(OK(open("file", O_WRONLY)), 0, 1), EBADF);
     FAILS(readahead(make_pipe(0).reader, 0, 1), EINVAL);
+}
+
+CASE(a_splice_leaves_the_next_datagram_whole) {
+    static char datagram[1000];
+    int ends[2];
+    OK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends));
+    for (int count = 0; count < 2; count++)
+        EQUAL(write(ends[0], datagram, sizeof datagram), sizeof datagram);
+    EQUAL(splice(ends[1], NULL, make_pipe(0).writer, NULL, 1500, 0), sizeof datagram);
+    EQUAL(recv(ends[1], datagram, sizeof datagram, MSG_DONTWAIT), sizeof datagram);
+}
+
+CASE(a_splice_that_moves_nothing_is_no_edge) {
+    struct pipe source = make_pipe(0);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    int epoll = OK(epoll_create1(0));
+    WRITES(source.writer, "data");
+    OK(epoll_ctl(epoll, EPOLL_CTL_ADD, source.reader, &event));
+    EQUAL(epoll_wait(epoll, &event, 1, 0), 1);
+    FAILS(splice(source.reader, NULL, make_full_pipe().writer, NULL, 4, SPLICE_F_NONBLOCK), EAGAIN);
+    EQUAL(tee(source.reader, make_pipe(0).writer, 4, 0), 4);
+    EQUAL(epoll_wait(epoll, &event, 1, 0), 0);
 }

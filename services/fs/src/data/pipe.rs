@@ -29,6 +29,8 @@ struct State {
     packets: Packets,
     /// Whether a reader has peeked, and has yet to say how much it took.
     lent: bool,
+    /// Whether another reader has come meanwhile.
+    turned_away: bool,
     /// An end that reads and writes is in both lists.
     readers: Vec<End>,
     writers: Vec<End>,
@@ -47,6 +49,7 @@ impl Default for State {
             usable: DEFAULT_CAPACITY,
             packets: Packets::default(),
             lent: false,
+            turned_away: false,
             readers: Vec::new(),
             writers: Vec::new(),
             readers_seen: 0,
@@ -96,11 +99,15 @@ impl State {
 
     /// How many bytes a read could take if there were no packets.
     #[inline(always)]
-    fn readable(&self, wanted: usize) -> Result<usize> {
+    fn readable(&mut self, wanted: usize) -> Result<usize> {
         match self.bytes.len().min(wanted) {
             0 if wanted == 0 || self.writers.is_empty() => Ok(0),
-            count @ 1.. if !self.lent => Ok(count),
-            _ => Err(EAGAIN),
+            0 => Err(EAGAIN),
+            count if !self.lent => Ok(count),
+            _ => {
+                self.turned_away = true;
+                Err(EAGAIN)
+            }
         }
     }
 
@@ -243,7 +250,10 @@ impl Pipe {
         if was_full && state.room() >= ATOMIC {
             state.tell_writers(readiness);
         }
-        state.tell(&state.readers, readiness);
+        // As after a read: bytes that were already there are no edge.
+        if core::mem::take(&mut state.turned_away) || state.bytes.len() == 0 {
+            state.tell(&state.readers, readiness);
+        }
         count
     }
 

@@ -87,11 +87,20 @@ struct Filter {
     mask: AtomicU64,
     /// Changes with the mask, and with each signal for a process that has a [`Tap`].
     beacon: Beacon,
+    /// The arrival that last changed it.
+    arrival: AtomicU64,
 }
 
 impl Filter {
     fn mask(&self) -> SignalSet {
         SignalSet(self.mask.load(SeqCst))
+    }
+
+    /// Each change reaches every watcher, so it is made once, however many taps tell of the arrival.
+    fn hear(&self, arrival: u64) {
+        if self.arrival.swap(arrival, SeqCst) != arrival {
+            self.beacon.publish(POLLIN);
+        }
     }
 }
 
@@ -104,10 +113,7 @@ pub struct Tap {
 impl Tap {
     fn new(task: &Task, filter: &Arc<Filter>) -> Result<Self> {
         let told = filter.clone();
-        Ok(Self {
-            filter: filter.clone(),
-            _listener: Listener::new(&task.process, move |_| told.beacon.publish(POLLIN))?,
-        })
+        Ok(Self { filter: filter.clone(), _listener: Listener::new(&task.process, move |arrival| told.hear(arrival))? })
     }
 
     /// That slot.
@@ -167,7 +173,7 @@ fn create_or_change(
         filter.beacon.publish(POLLIN);
         return Ok(descriptor as usize);
     }
-    let file = SignalFile(try_arc(Filter { mask: mask.into(), beacon: Beacon::new(POLLIN)? })?);
+    let file = SignalFile(try_arc(Filter { mask: mask.into(), beacon: Beacon::new(POLLIN)?, arrival: 0.into() })?);
     let description = Description::of_object(task, b"anon_inode:[signalfd]", O_RDWR | flags & O_NONBLOCK, None, file)?;
     Files::install(task, &description, flags & O_CLOEXEC != 0)
 }

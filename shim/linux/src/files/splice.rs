@@ -122,6 +122,10 @@ impl<'a> Flow<'a> {
             self.writer.offset = self.writer.offset.saturating_add(count as u64);
             self.reader.flags |= O_NONBLOCK;
             (self.waits_for_pipes, done) = (false, done + count);
+            // A further read could cut a datagram short, or use up an error.
+            if self.reader.description.kind == S_IFSOCK {
+                break;
+            }
         }
         Ok(done)
     }
@@ -156,15 +160,22 @@ impl<'a> Flow<'a> {
     fn fill(&self, target: &Pipe<'_>, room: &mut [u8]) -> Result<usize> {
         let length = target.retry(self.waits_for_pipes, || target.room())?.min(room.len());
         let count = self.reader.read(Sink::Shim(&mut room[..length]))?.min(length);
-        target.description.stream.write(target.transfer(OVERFILL), CURRENT_POSITION, room[..count].into())
+        let written =
+            target.description.stream.write(target.transfer(OVERFILL), CURRENT_POSITION, room[..count].into());
+        self.put_back(count, written)
     }
 
     /// A step from something with a position.
     fn copy(&self, room: &mut [u8]) -> Result<usize> {
         let count = self.reader.read(Sink::Shim(room))?;
         let written = if count == 0 { Ok(0) } else { self.writer.write(Source::Shim(&room[..count])) };
-        let left = count.saturating_sub(written.unwrap_or(0));
-        if left > 0 && self.reader.offset == CURRENT_POSITION {
+        self.put_back(count, written)
+    }
+
+    /// Moves the source's position, if it has one, back over what was read and not written.
+    fn put_back(&self, read: usize, written: Result<usize>) -> Result<usize> {
+        let left = read.saturating_sub(written.unwrap_or(0));
+        if left > 0 && self.reader.offset == CURRENT_POSITION && !self.reader.description.is_sequential() {
             self.task.shim.files.seek(self.reader.description.handle(), -(left as i64), SEEK_CUR)?;
         }
         written

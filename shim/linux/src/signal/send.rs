@@ -86,7 +86,7 @@ impl Process {
             None if signal < SIGRTMIN => state.queue(target).add(info),
             _ => self.append(state, target, info, room)?,
         };
-        state.listeners.tell(signal);
+        state.listeners.tell();
         if let Some(slot) = recipient {
             state.member(slot).thread.interrupt();
         }

@@ -14,6 +14,11 @@ impl Heap {
         self.0.first().copied()
     }
 
+    /// How many items there are.
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     /// Every item, in no order.
     pub fn items(&self) -> impl Iterator<Item = u32> {
         self.0.iter().map(|&(_, item)| item)

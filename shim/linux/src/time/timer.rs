@@ -102,8 +102,12 @@ impl State {
     fn fire(&mut self, id: u32, now: u64) {
         let Entry { clock, schedule, tell, .. } = entry(&mut self.entries, id);
         schedule.fired = true;
-        // Only ticks look at a clock of CPU time, which so needs no pause.
-        let soonest = now.saturating_add(if matches!(clock, Clock::Cpu(_)) { 1 } else { TICK });
+        let soonest = now.saturating_add(match clock {
+            // Only ticks look at a clock of CPU time, which so needs no pause.
+            Clock::Cpu(_) => 1,
+            // The pause must outlast a pass over all of the clock's timers, or the thread would never sleep.
+            _ => TICK.max(self.heaps.get(clock).map_or(0, Heap::count) as u64 * LEAST_PAUSE),
+        });
         let again = if tell(Event::Expired) { None } else { schedule.passed(now).1 };
         self.plan(id, again.map(|next| next.max(soonest)));
     }

@@ -82,13 +82,10 @@ fn control(task: &mut Task, own: i32, operation: u32, descriptor: i32, event: Ev
     let interests = inner.map_or_else(|| watched.interests(), |inner| Ok(inner.parents.clone()))?;
     let target = Target { interests: &interests, descriptor };
     match operation {
-        EPOLL_CTL_ADD if inner.is_none() && !epoll.is_watched() => Epoll::add(epoll, task, target, probe, event),
         EPOLL_CTL_ADD => {
             let _changing = nesting::CHANGING.lock();
-            let leaves = inner.map(|inner| nesting::check_depth(epoll, inner)).transpose()?;
-            Epoll::add(epoll, task, target, probe, event)?;
-            let leaves = leaves.as_deref().unwrap_or(core::slice::from_ref(&interests));
-            leaves.iter().try_for_each(|leaf| nesting::check_paths(leaf)).inspect_err(|_| _ = epoll.remove(target))
+            nesting::check(epoll, inner, &interests)?;
+            Epoll::add(epoll, task, target, probe, event)
         }
         EPOLL_CTL_MOD => epoll.modify(task, target, event),
         EPOLL_CTL_DEL => epoll.remove(target),

@@ -1,6 +1,6 @@
 //! Linux's limits on `epoll`s that watch each other. They bound the stack and the time that one wake-up takes.
 
-use super::{Epoll, Interests, Probe};
+use super::{Epoll, Interest, Interests, Probe};
 use alloc::vec::Vec;
 use tessera_api::errno::{EINVAL, ELOOP};
 use tessera_sdk::Result;
@@ -12,7 +12,7 @@ const MAX_CHAIN: usize = 5;
 /// How many chains of two, three, four and five may lead up from one description.
 const MAX_PATHS: [usize; MAX_CHAIN - 1] = [500, 100, 50, 10];
 
-/// Held while an item is added that is part of a chain.
+/// Held from the [`check`] of an item until it has been added.
 pub static CHANGING: Mutex<()> = Mutex::new(());
 
 /// The `epoll`s at one distance from a start, each with the number of ways to it.
@@ -38,8 +38,23 @@ fn above(level: &Level) -> Result<Level> {
     Ok(merged(next))
 }
 
+/// Checks that `outer` may watch the description that has these `interests`, which may be the `epoll` `inner`.
+pub fn check(outer: &Arc<Epoll>, inner: Option<&Arc<Epoll>>, interests: &Arc<Interests>) -> Result<()> {
+    const STAND_IN: u32 = u32::MAX;
+    if inner.is_none() && !outer.is_watched() {
+        return Ok(());
+    }
+    let leaves = inner.map(|inner| check_depth(outer, inner)).transpose()?;
+    // The item itself would pass a change on along every path before they had been counted.
+    interests.0.lock().try_push(Interest { epoll: outer.clone(), descriptor: -1, index: STAND_IN })?;
+    let leaves = leaves.as_deref().unwrap_or(core::slice::from_ref(interests));
+    let checked = leaves.iter().try_for_each(|leaf| check_paths(leaf));
+    interests.0.lock().retain(|interest| interest.index != STAND_IN);
+    checked
+}
+
 /// Checks that `outer` may watch `inner`. Returns the descriptions at the ends of the chains that this would lengthen.
-pub fn check_depth(outer: &Arc<Epoll>, inner: &Arc<Epoll>) -> Result<Vec<Arc<Interests>>> {
+fn check_depth(outer: &Arc<Epoll>, inner: &Arc<Epoll>) -> Result<Vec<Arc<Interests>>> {
     let (mut level, mut length, mut leaves) = (try_to_vec(&[(inner.clone(), 1)])?, 0, Vec::new());
     while !level.is_empty() {
         if level.iter().any(|(epoll, _)| Arc::ptr_eq(epoll, outer)) {
@@ -62,7 +77,7 @@ pub fn check_depth(outer: &Arc<Epoll>, inner: &Arc<Epoll>) -> Result<Vec<Arc<Int
 }
 
 /// Checks that a change of a description would not reach the outermost `epoll`s in too many ways.
-pub fn check_paths(leaf: &Interests) -> Result<()> {
+fn check_paths(leaf: &Interests) -> Result<()> {
     let mut level = Level::new();
     add_watchers(&mut level, leaf, 1)?;
     for limit in MAX_PATHS {
@@ -77,7 +92,7 @@ pub fn check_paths(leaf: &Interests) -> Result<()> {
 
 impl Epoll {
     /// Whether another `epoll` watches it.
-    pub(super) fn is_watched(&self) -> bool {
+    fn is_watched(&self) -> bool {
         !self.parents.0.lock().is_empty()
     }
 }
