@@ -162,7 +162,8 @@ static int run_program(void *unused) {
 CASE(a_set_user_program_gains_privilege_unless_confined) {
     const char *plain = "user 1000 group 1000 effective 0 permitted 0 secure 0 dumpable 1";
     install_program(0, 04755);
-    SAME_TEXT(AFTER(become_user()), "user 0 group 1000 effective 1ffffffffff permitted 1ffffffffff secure 1 dumpable 0");
+    SAME_TEXT(AFTER(become_user()),
+              "user 0 group 1000 effective 1ffffffffff permitted 1ffffffffff secure 1 dumpable 0");
     SAME_TEXT(AFTER(OK(prctl(PR_CAPBSET_DROP, CAP_CHOWN)); become_user()),
               "user 0 group 1000 effective 1fffffffffe permitted 1fffffffffe secure 1 dumpable 0");
     SAME_TEXT(AFTER(become_user(); OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))), plain);

@@ -167,7 +167,8 @@ static struct ucred peer_of(int socket) {
 CASE(a_peer_is_whoever_connected_or_listened) {
     int listener = listener_at(SOCK_STREAM, unix_address("@peers"), 1);
     pid_t parent = getpid();
-    pid_t child = FORK(become_user(); EQUAL(peer_of(connected_socket(SOCK_STREAM, unix_address("@peers"))).pid, parent));
+    pid_t child =
+        FORK(become_user(); EQUAL(peer_of(connected_socket(SOCK_STREAM, unix_address("@peers"))).pid, parent));
     EXITS(child, 0);
     struct ucred peer = peer_of(OK(accept(listener, NULL, NULL)));
     CHECK(peer.pid == child && peer.uid == USER && peer.gid == USER);

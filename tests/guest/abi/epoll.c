@@ -4,14 +4,18 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-static int make_epoll(void) { return OK(epoll_create1(0)); }
+static int make_epoll(void) {
+    return OK(epoll_create1(0));
+}
 
 // An item's data is its descriptor.
 static int control(int epoll, int operation, int descriptor, uint32_t events) {
     return epoll_ctl(epoll, operation, descriptor, &(struct epoll_event){.events = events, .data.u64 = descriptor});
 }
 
-static int add(int epoll, int descriptor, uint32_t events) { return control(epoll, EPOLL_CTL_ADD, descriptor, events); }
+static int add(int epoll, int descriptor, uint32_t events) {
+    return control(epoll, EPOLL_CTL_ADD, descriptor, events);
+}
 
 #define QUIET(epoll) EQUAL(epoll_wait(epoll, &(struct epoll_event){0}, 1, 0), 0)
 // The next wait reports only this.
@@ -258,8 +262,7 @@ CASE(a_ready_item_with_too_many_paths_is_refused) {
     int bottom = make_epoll(), inner = bottom;
     for (int depth = 1; depth < 5; depth++) {
         int outer = make_epoll();
-        for (int ways = 0; ways < 2; ways++)
-            OK(add(outer, OK(dup(inner)), EPOLLIN));
+        for (int ways = 0; ways < 2; ways++) OK(add(outer, OK(dup(inner)), EPOLLIN));
         inner = outer;
     }
     FAILS(add(bottom, OK(eventfd(1, 0)), EPOLLIN), EINVAL);
@@ -276,7 +279,9 @@ CASE(a_level_wakes_every_waiter) {
     for (int index = 0; index < COUNT(waiters); index++) EXITS(waiters[index], 0);
 }
 
-static bool is_asleep(pid_t process) { return strstr(contents(formatted("/proc/%d/stat", process)), ") S "); }
+static bool is_asleep(pid_t process) {
+    return strstr(contents(formatted("/proc/%d/stat", process)), ") S ");
+}
 
 CASE(an_exclusive_event_stops_at_the_first_waiter) {
     int epolls[3] = {make_epoll(), make_epoll(), make_epoll()}, counter = OK(eventfd(0, 0));

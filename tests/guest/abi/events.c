@@ -200,7 +200,9 @@ CASE(queued_signals_are_read_with_their_details) {
 #endif
 }
 
-static void *poll_at_once(void *descriptor) { return (void *)(long)polled((long)descriptor, 0); }
+static void *poll_at_once(void *descriptor) {
+    return (void *)(long)polled((long)descriptor, 0);
+}
 
 CASE(signals_are_those_of_whoever_reads) {
     long signals = OK(signal_descriptor(-1, SIGUSR1, 0));
@@ -228,7 +230,9 @@ CASE(a_signal_or_a_new_mask_wakes_epoll) {
     EQUAL(epoll_wait(epoll, &event, 1, 0), 1);
 }
 
-static const char *information(int descriptor) { return contents(formatted("/proc/self/fdinfo/%d", descriptor)); }
+static const char *information(int descriptor) {
+    return contents(formatted("/proc/self/fdinfo/%d", descriptor));
+}
 
 CASE(each_describes_itself_in_proc) {
     int counter = OK(eventfd(0x2a, EFD_SEMAPHORE)), timer = OK(timerfd_create(CLOCK_MONOTONIC, 0));

@@ -80,8 +80,7 @@ CASE(loopback_goes_down_and_up_and_netlink_says_so) {
     OK(read(news, message, sizeof message));
     EQUAL(((struct ifinfomsg *)NLMSG_DATA(message))->ifi_flags, IFF_LOOPBACK);
     // Linux gives the address of IPv6 back a little later.
-    for (int six = OK(socket(AF_INET6, SOCK_DGRAM, 0)); bind(six, AT(ip_address("::1", 0))) != 0;)
-        sched_yield();
+    for (int six = OK(socket(AF_INET6, SOCK_DGRAM, 0)); bind(six, AT(ip_address("::1", 0))) != 0;) sched_yield();
     OK(connect(client, AT(server)));
     SAME_TEXT(contents("/proc/net/if_inet6"), "00000000000000000000000000000001 01 80 10 80       lo\n");
 }

@@ -28,7 +28,9 @@ static int moving_places(void) {
     return moved;
 }
 
-static long setting(const char *name) { return atol(contents(formatted("/proc/sys/%s", name))); }
+static long setting(const char *name) {
+    return atol(contents(formatted("/proc/sys/%s", name)));
+}
 
 static void tune(const char *name, long value) {
     int file = OK(open(formatted("/proc/sys/%s", name), O_WRONLY));

@@ -198,7 +198,8 @@ static void check_reach(pid_t process, bool allowed) {
         allowed ? (void)OK(open(path, flags)) : FAILS(open(path, flags), EACCES);
     }
     long results[] = {process_vm_readv(process, &local, 1, &remote, 1, 0),
-                      syscall(SYS_kcmp, getpid(), process, KCMP_VM, 0, 0), pidfd_getfd(OK(pidfd_open(process, 0)), 0, 0)};
+                      syscall(SYS_kcmp, getpid(), process, KCMP_VM, 0, 0),
+                      pidfd_getfd(OK(pidfd_open(process, 0)), 0, 0)};
     for (int index = 0; index < COUNT(results); index++) EQUAL(results[index] >= 0, allowed);
     CHECK(allowed || errno == EPERM);
     CHECK(*contents(formatted("/proc/%d/cmdline", process)));

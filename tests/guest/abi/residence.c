@@ -3,7 +3,9 @@
 
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
-static long status_pages(const char *label) { return labelled_number("/proc/self/status", label) * 1024 / PAGE; }
+static long status_pages(const char *label) {
+    return labelled_number("/proc/self/status", label) * 1024 / PAGE;
+}
 
 // A character for each page: 1 if it is in memory.
 static const char *presence(void *memory, long pages) {
@@ -28,7 +30,9 @@ static const char *detail(const void *start, const char *label) {
     return line + strlen(label);
 }
 
-static long detail_pages(const void *start, const char *label) { return atol(detail(start, label)) * 1024 / PAGE; }
+static long detail_pages(const void *start, const char *label) {
+    return atol(detail(start, label)) * 1024 / PAGE;
+}
 
 // Memory that no neighbour merges with.
 static char *fenced_memory(long pages) {

@@ -5,8 +5,7 @@ struct address unix_address(const char *name) {
     struct address address = {.local.sun_family = AF_UNIX};
     memcpy(address.local.sun_path, name, strlen(name));
     address.length = offsetof(struct sockaddr_un, sun_path) + strlen(name) + (*name != '@');
-    if (*name == '@')
-        address.local.sun_path[0] = 0;
+    if (*name == '@') address.local.sun_path[0] = 0;
     return address;
 }
 
@@ -117,8 +116,7 @@ void await_events(int descriptor, int events) {
 long fill_socket(int socket, long piece) {
     static char bytes[64 * 1024];
     long total = 0, sent;
-    while ((sent = send(socket, bytes, piece, MSG_DONTWAIT)) > 0)
-        total += sent;
+    while ((sent = send(socket, bytes, piece, MSG_DONTWAIT)) > 0) total += sent;
     EQUAL(errno, EAGAIN);
     return total;
 }
@@ -140,8 +138,7 @@ void receive_letter(int socket, struct letter *letter, size_t control_room, int 
 void *enclosure(struct letter *letter, int level, int type) {
     struct msghdr *header = &letter->header;
     for (struct cmsghdr *message = CMSG_FIRSTHDR(header); message; message = CMSG_NXTHDR(header, message))
-        if (message->cmsg_level == level && message->cmsg_type == type)
-            return CMSG_DATA(message);
+        if (message->cmsg_level == level && message->cmsg_type == type) return CMSG_DATA(message);
     fail(HERE, "no control message has level %d and type %d", level, type);
 }
 

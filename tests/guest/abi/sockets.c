@@ -54,8 +54,7 @@ CASE(a_stream_carries_megabytes_in_order) {
     FOR_EACH_STREAM(pair) {
         int *numbers = (int *)PRIVATE_MEMORY(size);
         pid_t writer = FORK({
-            for (long index = 0; index < words; index++)
-                numbers[index] = index;
+            for (long index = 0; index < words; index++) numbers[index] = index;
             struct iovec parts[] = {{numbers, 12}, {numbers + 3, 40000}, {numbers + 10003, size - 40012}};
             EQUAL(writev(pair->near, parts, 3), size);
         });
@@ -63,8 +62,7 @@ CASE(a_stream_carries_megabytes_in_order) {
         EQUAL(recv(pair->far, numbers + 25, size - 100, MSG_WAITALL), size - 100);
         EXITS(writer, 0);
         long index = 0;
-        while (index < words && numbers[index] == index)
-            index++;
+        while (index < words && numbers[index] == index) index++;
         EQUAL(index, words);
     }
 }
@@ -76,8 +74,7 @@ CASE(peeking_and_scattering_cross_writes) {
         EQUAL(write(pair->near, first, sizeof first), sizeof first);
         WRITES(pair->near, "end");
         struct iovec parts[] = {{first, sizeof first}, {second, sizeof second}};
-        while (measured(pair->far, FIONREAD) < 10003)
-            sched_yield();
+        while (measured(pair->far, FIONREAD) < 10003) sched_yield();
         EQUAL(recvmsg(pair->far, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_PEEK), 10003);
         SAME_TEXT(second, "end");
         parts[0].iov_len -= 2;
@@ -249,7 +246,7 @@ CASE(options_keep_their_values_within_bounds) {
         {SOL_TCP, TCP_KEEPCNT, 9, 3, 3},      {SOL_TCP, TCP_USER_TIMEOUT, 0, 50, 50},
         {SOL_TCP, TCP_MAXSEG, 536, 999, 999},
     };
-    for (const int(*row)[5] = rows; row < rows + COUNT(rows); row++) {
+    for (const int (*row)[5] = rows; row < rows + COUNT(rows); row++) {
         EQUAL(option(tcp, (*row)[0], (*row)[1]), (*row)[2]);
         set_option(tcp, (*row)[0], (*row)[1], (*row)[3]);
         EQUAL(option(tcp, (*row)[0], (*row)[1]), (*row)[4]);

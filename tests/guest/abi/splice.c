@@ -211,8 +211,7 @@ CASE(a_splice_leaves_the_next_datagram_whole) {
     static char datagram[1000];
     int ends[2];
     OK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends));
-    for (int count = 0; count < 2; count++)
-        EQUAL(write(ends[0], datagram, sizeof datagram), sizeof datagram);
+    for (int count = 0; count < 2; count++) EQUAL(write(ends[0], datagram, sizeof datagram), sizeof datagram);
     EQUAL(splice(ends[1], NULL, make_pipe(0).writer, NULL, 1500, 0), sizeof datagram);
     EQUAL(recv(ends[1], datagram, sizeof datagram, MSG_DONTWAIT), sizeof datagram);
 }

@@ -12,7 +12,9 @@ struct message {
     char text[8];
 };
 
-static int make_semaphores(int count) { return OK(semget(IPC_PRIVATE, count, 0600)); }
+static int make_semaphores(int count) {
+    return OK(semget(IPC_PRIVATE, count, 0600));
+}
 
 static void await_waiters(int set, int number, int command, int count) {
     while (OK(semctl(set, number, command)) != count) sched_yield();
@@ -114,7 +116,9 @@ CASE(a_wait_on_a_semaphore_ends_at_a_timeout_or_a_signal) {
     OK(semctl(set, 0, IPC_RMID));
 }
 
-static void *add_for_now(void *set) { return (void *)OK(OPERATE(*(int *)set, {0, 1, SEM_UNDO})); }
+static void *add_for_now(void *set) {
+    return (void *)OK(OPERATE(*(int *)set, {0, 1, SEM_UNDO}));
+}
 
 CASE(semaphore_operations_are_undone_when_the_process_ends) {
     int set = make_semaphores(2);

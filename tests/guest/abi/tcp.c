@@ -83,8 +83,7 @@ CASE(a_request_waits_for_room_in_the_backlog) {
     struct address address = own_address(listener);
     connected_socket(SOCK_STREAM, address);
     int second = connected_socket(SOCK_STREAM, address);
-    while (information(listener).tcpi_unacked < 2)
-        sched_yield();
+    while (information(listener).tcpi_unacked < 2) sched_yield();
     FAILS(connect(third, AT(address)), EINPROGRESS);
     FAILS(connect(third, AT(address)), EALREADY);
     FAILS(write(third, "x", 1), EAGAIN);
@@ -147,8 +146,7 @@ CASE(a_connection_ends_when_both_sides_have_finished) {
     OK(shutdown(pair.near, SHUT_RD));
     READS(pair.near, "");
     WRITES(pair.far, "still");
-    while (measured(pair.near, FIONREAD) < 5)
-        sched_yield();
+    while (measured(pair.near, FIONREAD) < 5) sched_yield();
     EQUAL(recv(pair.near, NULL, 2, MSG_TRUNC), 2);
     READS(pair.near, "ill");
     OK(shutdown(pair.far, SHUT_WR));
@@ -232,8 +230,7 @@ CASE(proc_lists_sockets_and_sets_limits) {
     SAME_TEXT(contents(path), "32768\t60999\n");
     WRITES(OK(open(path, O_WRONLY)), "20000 20001\n");
     int first = new_socket(AF_INET, 0), count = listen(first, 1) == 0;
-    while (count < 5 && listen(new_socket(AF_INET, 0), 1) == 0)
-        count++;
+    while (count < 5 && listen(new_socket(AF_INET, 0), 1) == 0) count++;
     WRITES(OK(open(path, O_WRONLY)), "32768 60999\n");
     EQUAL(count, 2);
     BETWEEN(port_of(first), 20000, 20001);

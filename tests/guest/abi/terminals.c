@@ -156,7 +156,7 @@ CASE(a_background_job_stops_to_change_modes_or_under_tostop) {
     IN_CHILD(OK(setpgid(0, 0)); WRITES(slave, "allowed"));
     SHOWS("allowed");
     set_local_modes(TOSTOP, 0);
-    pid_t jobs[] = {FORK(OK(setpgid(0, 0)); WRITES(slave, "x")), FORK(OK(setpgid(0, 0)); set_local_modes(0, ECHO))};
+    pid_t jobs[] = { FORK(OK(setpgid(0, 0)); WRITES(slave, "x")), FORK(OK(setpgid(0, 0)); set_local_modes(0, ECHO)) };
     for (int index = 0; index < COUNT(jobs); index++) {
         STOPS(jobs[index], SIGTTOU);
         OK(kill(jobs[index], SIGKILL));

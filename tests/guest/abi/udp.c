@@ -16,9 +16,10 @@ static struct address closed_port(const char *ip) {
 }
 
 CASE(datagrams_go_there_and_back) {
-    const char *rows[][3] = {
-        // What the server binds, what the client asks for, and the server's view of the client.
-        {"127.0.0.1", "127.0.0.1", "127.0.0.1"}, {"::", "::1", "::1"}, {"::", "127.0.0.1", "::ffff:127.0.0.1"}};
+    const char *rows[][3] = {// What the server binds, what the client asks for, and the server's view of the client.
+                             {"127.0.0.1", "127.0.0.1", "127.0.0.1"},
+                             {"::", "::1", "::1"},
+                             {"::", "127.0.0.1", "::ffff:127.0.0.1"}};
     for (int row = 0; row < COUNT(rows); row++) {
         int server = bound_to(rows[row][0]);
         struct address to = ip_address(rows[row][1], port_of(server)), from = {.length = sizeof from.local};
@@ -64,11 +65,9 @@ CASE(more_and_the_cork_join_pieces) {
 CASE(a_full_buffer_drops_datagrams) {
     int server = bound_to("127.0.0.1"), client = connected_socket(SOCK_DGRAM, own_address(server)), count = 0;
     set_option(server, SOL_SOCKET, SO_RCVBUF, 4096);
-    for (int round = 0; round < 50; round++)
-        WRITES(client, "x");
+    for (int round = 0; round < 50; round++) WRITES(client, "x");
     await_events(server, POLLIN);
-    while (recv(server, &(char){0}, 1, MSG_DONTWAIT) == 1)
-        count++;
+    while (recv(server, &(char){0}, 1, MSG_DONTWAIT) == 1) count++;
     BETWEEN(count, 2, 30);
 }
 

@@ -115,8 +115,7 @@ CASE(messages_keep_their_boundaries) {
         EQUAL(read(pair.far, large, MIB), 100000);
         long count = fill_socket(pair.near, 1);
         EQUAL(events_now(pair.near), 0);
-        while (count--)
-            EQUAL(read(pair.far, first, 2), 1);
+        while (count--) EQUAL(read(pair.far, first, 2), 1);
         EQUAL(events_now(pair.near), POLLOUT);
     }
 }
