@@ -19,7 +19,9 @@ pub fn build(arch: Arch) -> Result<PathBuf> {
     let agent = folder.join(arch.rust_target()).join("release").join(PACKAGE);
     let _lock = cache::lock(&folder.join(format!("{arch}.lock")), "the guest agent")?;
     let stamp = Stamp(agent.with_extension("inputs"));
-    if !stamp.is_fresh(PACKAGE) {
+    // A stamp that was copied from another checkout lists that one's sources.
+    let recipe = cache::digest(workspace::root());
+    if !stamp.is_fresh(&recipe) {
         let mut cargo = toolchain::cargo(arch, "build")?;
         progress::say("Building", format_args!("the guest agent for {arch}"));
         let started = SystemTime::now();
@@ -31,7 +33,7 @@ pub fn build(arch: Arch) -> Result<PathBuf> {
             .env("CARGO_PROFILE_RELEASE_DEBUG", "false")
             .env("CARGO_PROFILE_RELEASE_STRIP", "true")
             .show()?;
-        stamp.record(&agent, PACKAGE, started)?;
+        stamp.record(&agent, &recipe, started)?;
     }
     Ok(agent)
 }
