@@ -1,5 +1,6 @@
 #!/bin/bash
 # The shell's own dealings with the kernel, and Debian's essential commands in pipelines.
+# shellcheck source-path=SCRIPTDIR source=common.sh
 source /applications/common.sh
 
 declare -A lengths

@@ -1,5 +1,6 @@
 #!/bin/bash
 # gdbserver, driven over its remote protocol: a breakpoint in a second thread, registers, memory, and a single step.
+# shellcheck source-path=SCRIPTDIR source=common.sh
 source /applications/common.sh
 export LC_ALL=C
 
@@ -61,7 +62,7 @@ echo "threads: $(tr , '\n' <<<"$threads" | wc -l)"
 
 order "Hg$thread"
 request g
-[[ $(word $counter) == "$function" ]] && echo "argument: $((0x$(word $argument)))"
+[[ $(word "$counter") == "$function" ]] && echo "argument: $((0x$(word "$argument")))"
 order "G${reply:0:16*argument}6300000000000000${reply:16*(argument+1)}"
 request "m$variable,8"
 echo "memory: $(word 0)"
@@ -71,7 +72,7 @@ order "z0,$function,$length"
 request "vCont;s:$thread"
 echo "after a step: ${reply:0:3}"
 request g
-echo "moved by: $((0x$(word $counter) - 0x$function))"
+echo "moved by: $((0x$(word "$counter") - 0x$function))"
 request 'vCont;c'
 echo "at the end: ${reply:0:3}"
 exec 3>&-

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Git: commits, branches, merges, a rebase, clones, a push, repacking and a check. Fixed dates fix every hash.
+# shellcheck source-path=SCRIPTDIR source=common.sh
 source /applications/common.sh
 
 export GIT_{AUTHOR,COMMITTER}_{NAME=Tester,EMAIL=tester@example.org,DATE='1700000000 +0000'}

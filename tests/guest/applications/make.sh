@@ -1,5 +1,6 @@
 #!/bin/bash
 # Make and GCC: a parallel build of a program and its shared library, then a rebuild of only what has changed.
+# shellcheck source-path=SCRIPTDIR source=common.sh
 source /applications/common.sh
 
 cp /applications/make/* .

@@ -1,5 +1,6 @@
 #!/bin/bash
 # nginx as Debian sets it up, with one more site: a master and its workers, sendfile, a proxy, a reload and an exit.
+# shellcheck source-path=SCRIPTDIR source=common.sh
 source /applications/common.sh
 
 site() {

@@ -21,7 +21,7 @@ def subprocesses():
     done = subprocess.run(["sort", "-rn"], input=numbers, capture_output=True, text=True, check=True)
     print("sorted:", done.stdout.split()[:3], len(done.stdout) == len(numbers))
     code = "import os, sys; print(os.getuid(), os.getsid(0) == os.getpid(), flush=True); sys.exit(3)"
-    print("child:", subprocess.run([sys.executable, "-Sc", code], user="nobody", start_new_session=True).returncode)
+    print("child:", subprocess.call([sys.executable, "-Sc", code], user="nobody", start_new_session=True))
     with subprocess.Popen(["sleep", "1000"]) as sleeper:
         try:
             sleeper.wait(0.1)
@@ -29,7 +29,7 @@ def subprocesses():
             sleeper.terminate()
     print("terminated:", sleeper.returncode)
     try:
-        subprocess.run(["/missing"])
+        subprocess.call(["/missing"])
     except OSError as error:
         print("missing:", error.strerror)
     master, slave = pty.openpty()

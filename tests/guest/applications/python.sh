@@ -1,5 +1,6 @@
 #!/bin/bash
 # Python's job, and a check that it had no module to compile first.
+# shellcheck source-path=SCRIPTDIR source=common.sh
 source /applications/common.sh
 
 touch start

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Redis: a benchmark over TCP, a snapshot from a forked child while writes go on, and a restart from that snapshot.
+# shellcheck source-path=SCRIPTDIR source=common.sh
 source /applications/common.sh
 
 start() {

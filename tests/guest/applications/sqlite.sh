@@ -1,5 +1,6 @@
 #!/bin/bash
 # SQLite: transactions with a journal and with a write-ahead log, shared by processes, and recovery from a crash.
+# shellcheck source-path=SCRIPTDIR source=common.sh
 source /applications/common.sh
 
 sql() {

@@ -1,5 +1,6 @@
 #!/bin/bash
 # strace: a pipeline followed across fork and exec, decoded arguments, signals, an injected error, and attaching.
+# shellcheck source-path=SCRIPTDIR source=common.sh
 source /applications/common.sh
 
 echo secret >input
