@@ -177,10 +177,12 @@ pub struct OpenedQueue {
 pub struct Notification {
     /// The process.
     pub process: Pid,
+    /// Its credentials when it asked, which must still allow the signal: the number may by then be another user's.
+    pub credential: CredentialId,
     /// `SIGEV_SIGNAL` or `SIGEV_NONE`.
-    pub method: u16,
+    pub method: u32,
     /// The signal, or zero for none.
-    pub signal: u16,
+    pub signal: u32,
     /// Its value.
     pub value: u64,
 }

@@ -85,7 +85,8 @@ pub struct Job {
 /// What any service may ask about processes. `proc` decides who is signalled and calls [`Tasks`](crate::Tasks) to do it.
 #[interface]
 pub trait Processes {
-    /// `kill`, with its meanings of `target`. A signal of zero only checks.
+    /// `kill`, with its meanings of `target`. A signal of zero only checks. A service that signals later on a user's
+    /// behalf gives a sender of zero, and that user's credentials alone decide.
     fn kill(&self, sender: Pid, credential: CredentialId, target: i32, signal: SignalInfo) -> Result<()>;
     /// Checks that the sender may signal a thread or process. Returns the process that it is part of.
     fn may_signal(&self, sender: Pid, credential: CredentialId, target: Pid, signal: u32) -> Result<Pid>;

@@ -131,8 +131,9 @@ pub trait Inspection {
     fn read_memory(&self, process: Pid, space: SpaceId, address: u64, into: LeaseMut<'_>) -> Result<usize>;
     /// Writes it likewise.
     fn write_memory(&self, process: Pid, space: SpaceId, address: u64, from: Lease<'_>) -> Result<usize>;
-    /// Lets go of a thread whose tracer has ended. It calls no service.
-    fn release_tracee(&self, process: Pid, thread: Pid) -> Result<()>;
+    /// Lets go of a thread whose tracer has ended. `unseen` is the code of a stop that the tracer never waited for, or
+    /// zero. It calls no service.
+    fn release_tracee(&self, process: Pid, thread: Pid, unseen: u32) -> Result<()>;
     /// A CPU that runs.
     fn processor(&self, index: u32) -> Result<Processor>;
 }

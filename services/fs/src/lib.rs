@@ -37,19 +37,17 @@ use data::{devices::Devices, locks::WaitGraph};
 use handles::HandleTable;
 use reports::Tunables;
 use standard::Standard;
-use tessera_api::{Generated, Processes, Tasks, readiness::Readiness};
+use tessera_api::{Generated, Processes, readiness::Readiness};
 use tessera_sdk::fallible::{Arc, try_arc};
 use tessera_sdk::{Result, Service, log, sync::Mutex, system};
 use tree::Tree;
 
 /// The services that this one calls.
 pub struct Needs {
-    /// Says what a credential id stands for.
+    /// Says what a credential id stands for, and signals the holder of a lease.
     pub processes: &'static dyn Processes,
     /// Makes up the contents of `/proc`.
     pub generated: &'static dyn Generated,
-    /// Signals the holder of a lease.
-    pub tasks: &'static dyn Tasks,
 }
 
 /// What the service must know of the machine.

@@ -7,7 +7,7 @@ use crate::inode::Body;
 use linux_raw_sys::general::*;
 use tessera_api::errno::{EBADF, EINVAL, EISDIR, ESPIPE};
 use tessera_api::{CURRENT_POSITION, DISCARD, Handle, OVERFILL, PEEK, Stream, Transfer};
-use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token};
+use tessera_sdk::{Error, Lease, LeaseMut, Result, Shared, Token};
 
 impl Description {
     /// The pipe, for a transfer at `offset`.
@@ -121,19 +121,27 @@ impl Stream for FileService {
                 if from.is_empty() {
                     return Ok(0);
                 }
-                let written =
-                    description.inode.write((transfer.flags & O_APPEND == 0).then_some(start), from, limit)?;
-                if offset == CURRENT_POSITION {
-                    description.position = written.bytes.end;
-                }
-                self.notify(transfer.handle, &description.inode, IN_MODIFY);
-                if written.privileged {
+                let inode = &description.inode;
+                let written = inode.write((transfer.flags & O_APPEND == 0).then_some(start), from, limit);
+                let taints = match &written {
+                    Ok(written) => {
+                        if offset == CURRENT_POSITION {
+                            description.position = written.bytes.end;
+                        }
+                        self.notify(transfer.handle, inode, IN_MODIFY);
+                        written.privileged
+                    }
+                    // The pages before the one that failed have changed.
+                    Err(Error::RETRY | Error::NO_MEMORY) => inode.is_privileged(&inode.metadata()),
+                    Err(_) => false,
+                };
+                if taints {
                     // No one can run the file before its bits are gone, since it is open for writing.
-                    let inode = description.inode.clone();
+                    let inode = inode.clone();
                     drop(slot);
                     self.credentials.caller(transfer.credential)?.taint(&inode);
                 }
-                Ok((written.bytes.end - written.bytes.start) as usize)
+                written.map(|written| (written.bytes.end - written.bytes.start) as usize)
             }
             Target::Pipe { named } => {
                 let count = match transfer.flags & (O_DIRECT | OVERFILL) {

@@ -25,25 +25,21 @@ use crate::queues::Queues;
 use crate::semaphores::Semaphores;
 use crate::shared_memory::SharedMemory;
 use tessera_api::readiness::Readiness;
-use tessera_api::{
-    IpcCaller, IpcControl, Pid, Placed, Processes, Received, Requester, Segments, SpaceId, SystemV, Tasks,
-};
+use tessera_api::{IpcCaller, IpcControl, Pid, Placed, Processes, Received, Requester, Segments, SpaceId, SystemV};
 use tessera_sdk::sync::Mutex;
 use tessera_sdk::{Lease, LeaseMut, Result, Service, Shared, Token, time};
 
 /// The services that `ipc` calls.
 pub struct Needs {
-    /// Says what credentials stand for.
+    /// Says what credentials stand for, and sends the signals of `mq_notify`.
     pub processes: &'static dyn Processes,
     /// Keeps and maps shared memory.
     pub segments: &'static dyn Segments,
-    /// Sends the signals of `mq_notify`.
-    pub tasks: &'static dyn Tasks,
 }
 
 /// The service.
 pub struct IpcService {
-    tasks: &'static dyn Tasks,
+    processes: &'static dyn Processes,
     people: People,
     parking: Parking,
     readiness: Readiness,
@@ -61,9 +57,9 @@ fn now() -> u64 {
 impl Service for IpcService {
     type Needs = Needs;
 
-    fn new(Needs { processes, segments, tasks }: Needs) -> Result<Self> {
+    fn new(Needs { processes, segments }: Needs) -> Result<Self> {
         Ok(Self {
-            tasks,
+            processes,
             people: People::new(processes),
             parking: Parking::new()?,
             readiness: Readiness::new()?,

@@ -27,11 +27,9 @@ impl State {
             Judged::ByRealIds => (own.user.real, own.group.real, own.capabilities.permitted),
             Judged::ByFileIds => (own.user.files, own.group.files, own.capabilities.effective),
         };
-        // An open file outlasts its opener, whose number may by now be another user's.
+        // An open file outlasts its opener, whose number may by now be another user's or a set-id program's.
         let itself = pid == viewer.process
-            && (matches!(judged, Judged::ByRealIds)
-                || theirs.user.real == own.user.real
-                || process.all_threads().any(|thread| thread.credential == own.id));
+            && (matches!(judged, Judged::ByRealIds) || self.inspection.calling_thread(pid).is_ok());
         let equal = is_wholly(theirs, user, group)
             && theirs.capabilities.permitted & !capabilities == 0
             && (process.dumpable || process.life == Life::Zombie);

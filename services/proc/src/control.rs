@@ -5,7 +5,7 @@ use crate::namespace::NONE;
 use crate::process::Name;
 use crate::{ProcessManager, privilege};
 use linux_raw_sys::general::CAP_SYS_ADMIN;
-use tessera_api::errno::EINVAL;
+use tessera_api::errno::{EINVAL, ESRCH};
 use tessera_api::{
     ChildEvent, CredentialId, Credentials, Executable, Handle, Inspected, Launch, Limit, Load, Pid, ProcessControl,
     Processes, SpaceId, Usage, Viewer, copy_out,
@@ -93,8 +93,10 @@ impl ProcessControl for ProcessManager {
         self.state.lock().report_trap(tracee, status)
     }
 
-    fn untrace(&self, tracee: Pid) -> Result<()> {
-        self.state.lock().untrace(tracee)
+    fn untrace(&self, tracer: Pid, tracee: Pid) -> Result<()> {
+        let mut state = self.state.lock();
+        state.namespace.thread(tracee)?.tracer.filter(|own| own.thread == tracer).ok_or(ESRCH)?;
+        state.untrace(tracee)
     }
 
     fn watch(&self, task: Pid, thread: bool) -> Result<Handle> {

@@ -148,11 +148,12 @@ impl State {
     pub fn release_tracees(&mut self, pid: Pid, thread: Option<Pid>) -> Result<()> {
         let is_its = |entry: &Tracee| thread.is_none_or(|thread| entry.tracer == thread);
         while let Some(index) = self.namespace.process(pid)?.tracees.iter().rposition(is_its) {
-            let Tracee { tid, ended, .. } = self.remove_entry(pid, index)?;
+            let Tracee { tid, ended, event, .. } = self.remove_entry(pid, index)?;
             if !ended {
                 self.namespace.thread_mut(tid)?.tracer = None;
+                let unseen = event.map_or(0, |(status, _)| status >> 8);
                 // A thread that the shim does not yet know to be traced finds out at its first stop.
-                let _ = self.inspection.release_tracee(self.namespace.owner(tid)?, tid);
+                let _ = self.inspection.release_tracee(self.namespace.owner(tid)?, tid, unseen);
             }
         }
         Ok(())

@@ -143,8 +143,8 @@ impl Inspection for Shim {
         })
     }
 
-    fn release_tracee(&self, process: Pid, thread: Pid) -> Result<()> {
-        self.registry.find(process).map(|process| process.release_tracee(thread))
+    fn release_tracee(&self, process: Pid, thread: Pid, unseen: u32) -> Result<()> {
+        self.registry.find(process).map(|process| process.release_tracee(thread, unseen))
     }
 
     fn processor(&self, index: u32) -> Result<Processor> {

@@ -2,6 +2,7 @@
 #include "abi.h"
 #include <linux/capability.h>
 #include <linux/securebits.h>
+#include <mqueue.h>
 #include <sys/fsuid.h>
 #include <sys/personality.h>
 #include <sys/reboot.h>
@@ -201,6 +202,54 @@ CASE(a_set_user_program_is_rid_of_its_callers_choices) {
         OK(setrlimit(RLIMIT_STACK, &(struct rlimit){GIB, RLIM_INFINITY}));
         OK(execl("./program", "name", "--helper=check_fresh_start", NULL));
     });
+}
+
+HELPER(linger_as_root) {
+    OK(setresuid(0, 0, 0));
+    WRITES(STDOUT_FILENO, "r");
+    READS(STDIN_FILENO, "");
+    return 0;
+}
+
+// Where the stack starts, which is the 28th field of a process's `stat`.
+static unsigned long stack_in(int status) {
+    char text[1024] = "";
+    OK(pread(status, text, sizeof text - 1, 0));
+    char *field = strrchr(text, ')');
+    for (int number = 3; number <= 28; number++) field = strchr(field + 1, ' ');
+    return strtoul(field, NULL, 10);
+}
+
+CASE(what_was_opened_before_has_no_power_over_a_set_user_program) {
+    install_program(0, 04755);
+    OK(close(make_file("leased", "")));
+    OK(chown("leased", USER, USER));
+    struct pipe started = make_pipe(0), release = make_pipe(0), checked = make_pipe(0);
+    pid_t program = FORK({
+        become_user();
+        OK(prctl(PR_SET_DUMPABLE, 1));
+        int status = OK(open("/proc/self/stat", O_RDONLY));
+        CHECK(stack_in(status) != 0);
+        mqd_t queue = OK(mq_open("/before-exec", O_RDWR | O_CREAT | O_EXCL, 0600, NULL));
+        OK(mq_unlink("/before-exec"));
+        OK(mq_notify(queue, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}));
+        OK(fcntl(OK(open("leased", O_RDONLY)), F_SETLEASE, F_RDLCK));
+        FORK({
+            await(started);
+            EQUAL(stack_in(status), 0);
+            OK(mq_send(queue, "", 0, 0));
+            FAILS(open("leased", O_WRONLY | O_NONBLOCK), EAGAIN);
+            WRITES(checked.writer, "done");
+        });
+        OK(close(release.writer));
+        OK(dup2(release.reader, STDIN_FILENO));
+        OK(dup2(started.writer, STDOUT_FILENO));
+        OK(execl("./program", "name", "--helper=linger_as_root", NULL));
+    });
+    OK(close(release.writer));
+    OK(close(checked.writer));
+    READS(checked.reader, "done");
+    EXITS(program, 0);
 }
 
 CASE(ambient_capabilities_outlast_only_plain_programs) {

@@ -202,3 +202,13 @@ CASE(a_program_gains_no_privilege_under_an_ordinary_tracer) {
     REQUEST(CONT, child, 0, 0);
     EXITS(child, 0);
 }
+
+CASE(a_signal_outlives_a_tracer_that_never_took_it) {
+    pid_t tracee = FORK(sleep_forever());
+    IN_CHILD({
+        REQUEST(SEIZE, tracee, 0, 0);
+        OK(kill(tracee, SIGTERM));
+        OK(waitid(P_PID, tracee, &(siginfo_t){0}, WSTOPPED | WNOWAIT | __WALL));
+    });
+    KILLED(tracee, SIGTERM);
+}

@@ -127,8 +127,8 @@ pub trait ProcessControl {
     fn inherit_tracer(&self, creator: Pid, child: Pid) -> Result<()>;
     /// Tells a thread's tracer that it has stopped, with a [`child_status`]; or with zero takes that back.
     fn report_trap(&self, tracee: Pid, status: u32) -> Result<()>;
-    /// Ends the tracing of a thread.
-    fn untrace(&self, tracee: Pid) -> Result<()>;
+    /// Ends the tracing of a thread, if that is its tracer.
+    fn untrace(&self, tracer: Pid, tracee: Pid) -> Result<()>;
 
     /// Opens a watch on a process, or on one thread.
     fn watch(&self, task: Pid, thread: bool) -> Result<Handle>;

@@ -5,6 +5,7 @@ use super::seals::Seals;
 use crate::inode::{Body, Inode, mark, now};
 use core::ops::Range;
 use linux_raw_sys::general::{S_ISGID, S_ISUID};
+use tessera_api::Metadata;
 use tessera_api::errno::{EFBIG, EINVAL};
 use tessera_sdk::sync::MutexGuard;
 use tessera_sdk::{Lease, LeaseMut, MemoryObject, PAGE_SIZE, Result, Shared};
@@ -180,8 +181,13 @@ impl Inode {
         let (now, mut attributes) = (now(), self.attributes.lock());
         (attributes.size, attributes.blocks) = (contents.size, contents.charged * BLOCKS_PER_PAGE);
         (attributes.modified, attributes.changed) = (now, now);
-        let privileged = attributes.mode & (S_ISUID | S_ISGID) != 0 || self.has(mark::CAPABLE);
-        Ok(Written { bytes: start..end, privileged })
+        Ok(Written { bytes: start..end, privileged: self.is_privileged(&attributes) })
+    }
+
+    /// Whether running the file gains anything, which a write must then take away.
+    #[inline(always)]
+    pub fn is_privileged(&self, attributes: &Metadata) -> bool {
+        attributes.mode & (S_ISUID | S_ISGID) != 0 || self.has(mark::CAPABLE)
     }
 
     /// Cuts the file, or extends it with a hole, but not past `limit`. Says whether the size changed.

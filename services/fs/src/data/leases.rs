@@ -2,12 +2,13 @@
 
 use super::locks::{FileLocks, or_empty};
 use linux_raw_sys::general::{F_RDLCK, F_UNLCK, F_WRLCK};
-use tessera_api::{Handle, Pid, errno::EAGAIN};
+use tessera_api::{Handle, Pid, Viewer, errno::EAGAIN};
 use tessera_sdk::{Error, Result, fallible::TryGrow, time};
 
 pub struct Lease {
     holder: Handle,
-    process: Pid,
+    /// Who took it.
+    owner: Viewer,
     /// `F_RDLCK` or `F_WRLCK`.
     kind: u32,
     /// What it must become, which is its kind unless it is being broken.
@@ -19,7 +20,7 @@ pub struct Lease {
 impl Lease {
     /// Its class, kind and process in `/proc/locks`.
     pub fn describe(&self) -> (&'static str, u32, Pid) {
-        (if self.target == self.kind { "LEASE  ACTIVE" } else { "LEASE  BREAKING" }, self.target, self.process)
+        (if self.target == self.kind { "LEASE  ACTIVE" } else { "LEASE  BREAKING" }, self.target, self.owner.process)
     }
 
     /// Takes its target if its time is up, and says whether anything is left of it.
@@ -33,19 +34,19 @@ impl Lease {
 
 impl FileLocks {
     /// Takes or changes a lease. The caller has checked that no open description is in its way.
-    pub fn set_lease(&self, holder: Handle, process: Pid, kind: u32) -> Result<()> {
+    pub fn set_lease(&self, holder: Handle, owner: Viewer, kind: u32) -> Result<()> {
         let mut guard = self.held.lock();
         let leases = &mut or_empty(&mut guard)?.leases;
         if leases.iter().any(|other| other.holder != holder && (kind == F_WRLCK || other.target == F_UNLCK)) {
             return Err(EAGAIN);
         }
         let Some(lease) = leases.iter_mut().find(|lease| lease.holder == holder) else {
-            return leases.try_push(Lease { holder, process, kind, target: kind, deadline: time::FOREVER });
+            return leases.try_push(Lease { holder, owner, kind, target: kind, deadline: time::FOREVER });
         };
         if lease.target == lease.kind {
             lease.target = kind;
         }
-        (lease.kind, lease.process) = (kind, process);
+        (lease.kind, lease.owner) = (kind, owner);
         self.released.notify_all();
         Ok(())
     }
@@ -66,7 +67,7 @@ impl FileLocks {
 
     /// Has `tell` warn the holders who are in the way of an open, and with `wait` sleeps until they have given way or
     /// `patience` nanoseconds have passed.
-    pub fn break_leases(&self, writes: bool, wait: bool, patience: u64, tell: impl Fn(Pid)) -> Result<()> {
+    pub fn break_leases(&self, writes: bool, wait: bool, patience: u64, tell: impl Fn(Viewer)) -> Result<()> {
         let (mut guard, target) = (self.held.lock(), if writes { F_UNLCK } else { F_RDLCK });
         loop {
             let (leases, now, mut first_deadline) = (&mut or_empty(&mut guard)?.leases, time::monotonic(), u64::MAX);
@@ -78,7 +79,7 @@ impl FileLocks {
             for lease in obstacles {
                 if lease.target != target && lease.target != F_UNLCK {
                     (lease.target, lease.deadline) = (target, now.saturating_add(patience));
-                    tell(lease.process);
+                    tell(lease.owner);
                 }
                 first_deadline = first_deadline.min(lease.deadline);
             }

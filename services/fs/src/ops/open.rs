@@ -261,8 +261,14 @@ impl FileService {
         })?;
         let claimed = self.break_leases(&inode, O_RDONLY).and_then(|()| inode.claim(Claim::Execute));
         claimed.inspect_err(|_| self.free_handle(handle))?;
+        // The set-id bits must be those of a mode that lets the caller run it, and the mode may have changed.
+        let file @ Metadata { mode, user, group, .. } = inode.metadata();
+        if !caller.may(&file, X_OK) {
+            inode.drop_claim(Claim::Execute);
+            self.free_handle(handle);
+            return Err(EACCES);
+        }
         self.notify(handle, &inode, IN_OPEN);
-        let Metadata { mode, user, group, .. } = inode.metadata();
         let unreadable = caller.require(&inode, R_OK).is_err().into();
         let (mode, capabilities) = match mount_flags & MS_NOSUID {
             0 => (mode, inode.capabilities()),

@@ -38,9 +38,7 @@ struct User {
 fn boot() -> User {
     let proc: &FakeProc = Box::leak(Box::default());
     let machine = Machine { pages: 4096, cpus: 4, seed: b"seed".to_vec() };
-    let fs = Box::leak(Box::new(
-        FileService::on(&machine, Needs { processes: proc, generated: proc, tasks: proc }).unwrap(),
-    ));
+    let fs = Box::leak(Box::new(FileService::on(&machine, Needs { processes: proc, generated: proc }).unwrap()));
     proc.files.get_or_init(|| fs);
     User { fs, proc, origin: Origin { at: HERE, process: Pid(7), ..Origin::default() } }
 }

@@ -1,4 +1,4 @@
-//! A stand-in for `proc` and the shim.
+//! A stand-in for `proc`.
 
 use super::*;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -94,19 +94,12 @@ macro_rules! refused {
     };
 }
 
-impl Tasks for FakeProc {
-    fn signal(&self, process: Pid, _: SignalInfo) -> Result<()> {
-        self.signalled.lock().unwrap().push(process);
+impl Processes for FakeProc {
+    fn kill(&self, _: Pid, _: CredentialId, target: i32, _: SignalInfo) -> Result<()> {
+        self.signalled.lock().unwrap().push(Pid(target.cast_unsigned()));
         Ok(())
     }
 
-    refused! {
-        start_first(&[u8]) -> ();
-        inspect(Pid) -> TaskSnapshot;
-    }
-}
-
-impl Processes for FakeProc {
     fn credentials(&self, id: CredentialId) -> Result<Credentials> {
         self.credential_calls.fetch_add(1, Relaxed);
         let ids = |real, others| Ids { real, effective: others, saved: others, files: others };
@@ -120,7 +113,6 @@ impl Processes for FakeProc {
     }
 
     refused! {
-        kill(Pid, CredentialId, i32, SignalInfo) -> ();
         may_signal(Pid, CredentialId, Pid, u32) -> Pid;
         signal_group(Pid, u32) -> ();
         job(Pid) -> Job;

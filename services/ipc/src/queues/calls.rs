@@ -14,6 +14,10 @@ use tessera_sdk::fallible::Text;
 use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token};
 
 impl IpcService {
+    fn signal(&self, asked: Notification, info: SignalInfo) -> Result<()> {
+        self.processes.kill(Pid(0), asked.credential, asked.process.0.cast_signed(), info)
+    }
+
     fn publish(&self, slot: u32, Queue { mailbox, .. }: &Queue, news: u32) {
         let readable = if mailbox.count() > 0 { READABLE } else { 0 };
         let writable = if mailbox.count() < mailbox.most_messages { WRITABLE } else { 0 };
@@ -53,11 +57,11 @@ impl MessageQueues for IpcService {
             return Ok(());
         }
         self.publish(slot, queue, INPUT);
-        if let Some((Notification { process, signal, value, .. }, _)) = queue.notification.take_if(|_| was_empty) {
+        if let Some((asked @ Notification { signal, value, .. }, _)) = queue.notification.take_if(|_| was_empty) {
             let user = person.credentials.user.real;
-            let info = SignalInfo { signal: signal.into(), code: SI_MESGQ, process: who.process, user, value };
+            let info = SignalInfo { signal, code: SI_MESGQ, process: who.process, user, value };
             // The message is sent, whether or not anyone is left to hear of it.
-            let _ = self.tasks.signal(process, info);
+            let _ = self.signal(asked, info);
         }
         Ok(())
     }
@@ -82,10 +86,7 @@ impl MessageQueues for IpcService {
         let mut queues = self.queues.lock();
         let (_, queue) = queues.get(handle)?;
         // The description may have outlived the process that asked through it.
-        if queue
-            .notification
-            .is_some_and(|(earlier, _)| self.tasks.signal(earlier.process, SignalInfo::default()).is_ok())
-        {
+        if queue.notification.is_some_and(|(earlier, _)| self.signal(earlier, SignalInfo::default()).is_ok()) {
             return Err(EBUSY);
         }
         queue.notification = Some((notification, handle));

@@ -66,7 +66,7 @@ impl Inspection for Peers {
     unused! {
         describe_descriptor(Pid, Pid, u32, LeaseMut<'_>) -> usize;
         auxiliary_vector(Pid, SpaceId, LeaseMut<'_>) -> usize; write_memory(Pid, SpaceId, u64, Lease<'_>) -> usize;
-        release_tracee(Pid, Pid); processor(u32) -> Processor;
+        release_tracee(Pid, Pid, u32); processor(u32) -> Processor;
     }
 }
 

@@ -134,11 +134,11 @@ fn notify(task: &mut Task, queue: i32, event: UserPtr<Event>) -> Result<()> {
     };
     let signal = match method {
         SIGEV_NONE => 0,
-        SIGEV_SIGNAL if signal <= SIGNAL_COUNT => signal as u16,
+        SIGEV_SIGNAL if signal <= SIGNAL_COUNT => signal,
         _ => return Err(EINVAL),
     };
-    service
-        .notify(get(task, queue, None)?.stream_handle(), Notification { process, method: method as u16, signal, value })
+    let notification = Notification { process, credential: task.credential(), method, signal, value };
+    service.notify(get(task, queue, None)?.stream_handle(), notification)
 }
 
 fn exchange_attributes(task: &mut Task, queue: i32, new: UserPtr<Attributes>, old: UserPtr<Attributes>) -> Result<()> {

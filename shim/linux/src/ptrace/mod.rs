@@ -11,9 +11,9 @@ pub use requests::CALLS;
 
 use crate::Task;
 use crate::process::{Member, Process, State};
-use crate::signal::Info;
+use crate::signal::{Info, SIGNAL_COUNT};
 use alloc::boxed::Box;
-use linux_raw_sys::general::SIGKILL;
+use linux_raw_sys::general::{SIGKILL, SIGTRAP};
 use linux_raw_sys::ptrace::PTRACE_O_EXITKILL;
 use tessera_api::Pid;
 
@@ -131,10 +131,12 @@ impl Process {
         Some(link.terms)
     }
 
-    /// Lets go of a thread whose tracer has ended.
-    pub fn release_tracee(&self, tid: Pid) {
+    /// Lets go of a thread whose tracer has ended. `unseen` is the code of a stop that the tracer never heard of, or zero.
+    pub fn release_tracee(&self, tid: Pid, unseen: u32) {
+        // A trap was meant for the tracer, and a higher code is no signal's.
+        let signal = if unseen == SIGTRAP || unseen > SIGNAL_COUNT { 0 } else { unseen as u8 };
         let mut state = self.state.lock();
-        let terms = state.slot_of(tid).and_then(|slot| self.untie(&mut state, slot, 0));
+        let terms = state.slot_of(tid).and_then(|slot| self.untie(&mut state, slot, signal));
         if terms.is_some_and(|terms| terms.options & PTRACE_O_EXITKILL != 0) {
             self.doom(&mut state, SIGKILL, None);
         }

@@ -1,7 +1,7 @@
 //! The tracer's side: the `ptrace` call.
 
 use super::{Link, Pace, Phase, Terms, calls};
-use crate::dispatch::Handler;
+use crate::dispatch::{Handler, RESTART_ALWAYS};
 use crate::files::Part;
 use crate::process::{Process, State};
 use crate::signal::{Info, SIGNAL_COUNT, SignalSet};
@@ -143,11 +143,18 @@ fn attach(task: &Task, tid: Option<Pid>, seized: Option<u32>) -> Result<()> {
         (task.shim.control, tid.unwrap_or(task.tid), task.credentials.can(CAP_SYS_PTRACE));
     let terms = Terms { tracer: Pid(0), options: seized.unwrap_or(0), seized: seized.is_some(), privileged };
     let mut link = try_box(Link::new(terms))?;
-    link.terms.tracer = control.trace(tid.map_or(Pid(0), |_| task.tid), tracee)?;
+    let tracer = control.trace(tid.map_or(Pid(0), |_| task.tid), tracee)?;
+    link.terms.tracer = tracer;
     let tie = || {
+        // Another thread's `exec` may since have given the number to a program with more privilege.
+        let allowed = tid.map(|tid| task.may_inspect(tid.0)).transpose()?;
         let process = task.shim.registry.find(task.owner_of(tracee.0)?)?;
         let mut state = process.state.lock();
         let slot = state.slot_of(tracee).ok_or(ESRCH)?;
+        let space = state.space.as_ref().ok_or(ESRCH)?.id();
+        if allowed.is_some_and(|allowed| allowed.space != space) {
+            return Err(RESTART_ALWAYS);
+        }
         state.tie(slot, link);
         drop(state);
         // A thread that is parked must now tell its tracer so.
@@ -157,7 +164,10 @@ fn attach(task: &Task, tid: Option<Pid>, seized: Option<u32>) -> Result<()> {
             _ => Ok(()),
         }
     };
-    tie().map_err(|_| control.untrace(tracee).err().unwrap_or(EPERM))
+    tie().map_err(|error| match control.untrace(tracer, tracee) {
+        _ if error == RESTART_ALWAYS => error,
+        outcome => outcome.err().unwrap_or(EPERM),
+    })
 }
 
 fn request(task: &mut Task, request: u64, tid: i32, address: usize, data: u64) -> Result<usize> {
@@ -181,7 +191,7 @@ fn request(task: &mut Task, request: u64, tid: i32, address: usize, data: u64) -
         PTRACE_KILL => tracee.process.signal(&Info::at(SIGKILL, SI_KERNEL, 0)),
         PTRACE_DETACH => {
             let signal = check_signal(data)?;
-            task.shim.control.untrace(tid)?;
+            task.shim.control.untrace(task.tid, tid)?;
             tracee.with(false, |state, slot| _ = tracee.process.untie(state, slot, signal))
         }
         PTRACE_SETOPTIONS => {

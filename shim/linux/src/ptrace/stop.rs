@@ -39,7 +39,7 @@ impl Task {
         link.continued &= event != PTRACE_EVENT_STOP;
         drop(state);
         if self.shim.control.report_trap(self.tid, code << 8 | SIGNAL_BITS).is_err() {
-            process.release_tracee(self.tid);
+            process.release_tracee(self.tid, code);
         }
         loop {
             process.await_state(|state| {
@@ -101,7 +101,8 @@ impl Task {
     #[cold]
     pub fn offer_signal(&mut self, info: Info, call: &mut Option<Interruption>) -> Option<Info> {
         let Some(Terms { tracer, .. }) = self.terms() else { return Some(info) };
-        let (signal, cause) = self.stop_outside_call(call, |task| task.stop_for_tracer(info.signal, Some(info), 0))?;
+        let stop = |task: &mut Self| task.stop_for_tracer(info.signal, Some(info), 0);
+        let (signal, cause) = self.stop_outside_call(call, stop).unwrap_or((info.signal, Some(info)));
         let info = match cause {
             _ if signal == 0 => return None,
             Some(info) if info.signal == signal => info,

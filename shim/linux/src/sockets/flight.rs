@@ -120,12 +120,16 @@ impl Flight {
         if self.is_empty() || self.requests.fetch_add(1, AcqRel) != 0 {
             return;
         }
+        // A search is long enough for others to ask again and again. Cycles that are left, also for want of memory to
+        // look for them, wait for the next close.
+        let mut searches = 0..2;
         loop {
             let served = self.requests.load(Acquire);
             self.release_lost(sockets);
-            // Without memory to look for cycles, they wait for the next close.
-            let unreachable = self.parcels.lock().take_unreachable(sockets);
-            drop(unreachable);
+            if searches.next().is_some() {
+                let unreachable = self.parcels.lock().take_unreachable(sockets);
+                drop(unreachable);
+            }
             if self.requests.compare_exchange(served, 0, AcqRel, Relaxed).is_ok() {
                 return;
             }

@@ -46,6 +46,8 @@ impl Network {
 struct Socket {
     shim: &'static Shim,
     facts: &'static SocketFacts,
+    /// Whether it can carry descriptions.
+    is_unix: bool,
 }
 
 impl Socket {
@@ -55,8 +57,8 @@ impl Socket {
         let facts = network.facts.slot(handle.0).ok_or(EIO).inspect_err(|_| _ = network.stream.close(handle))?;
         let node = shim.files.open_anonymous(task.credential(), S_IFSOCK | 0o777, b"");
         let endpoint = Endpoint { stream: network.stream, handle, slots: network.slots, readiness: handle.0 };
-        let description =
-            Description::of_stream(shim, node, O_RDWR | flags & O_NONBLOCK, endpoint, Self { shim, facts })?;
+        let socket = Self { shim, facts, is_unix: u32::from(facts.family.load(Relaxed)) == AF_UNIX };
+        let description = Description::of_stream(shim, node, O_RDWR | flags & O_NONBLOCK, endpoint, socket)?;
         let status = shim.files.status_of(description.handle())?;
         network.sockets.set_node(handle, status.user, status.inode).map(|()| description)
     }
@@ -85,7 +87,7 @@ impl Socket {
     #[inline(always)]
     fn release_lost(&self) {
         let network = &self.shim.network;
-        if !network.flight.is_empty() && self.family() == AF_UNIX {
+        if self.is_unix && !network.flight.is_empty() {
             network.flight.release_lost(network.sockets);
         }
     }
@@ -113,7 +115,9 @@ impl Object for Socket {
 /// The handle may be another socket's by now, and so may the facts.
 impl Drop for Socket {
     fn drop(&mut self) {
-        self.shim.network.flight.collect(self.shim.network.sockets);
+        if self.is_unix {
+            self.shim.network.flight.collect(self.shim.network.sockets);
+        }
     }
 }
 
