@@ -28,8 +28,12 @@ impl State {
             Judged::ByFileIds => (own.user.files, own.group.files, own.capabilities.effective),
         };
         // An open file outlasts its opener, whose number may by now be another user's or a set-id program's.
-        let itself = pid == viewer.process
-            && (matches!(judged, Judged::ByRealIds) || self.inspection.calling_thread(pid).is_ok());
+        let is_opener = || {
+            let same_user =
+                theirs.user.real == own.user.real || process.all_threads().any(|thread| thread.credential == own.id);
+            same_user && self.inspection.calling_thread(pid).is_ok()
+        };
+        let itself = pid == viewer.process && (matches!(judged, Judged::ByRealIds) || is_opener());
         let equal = is_wholly(theirs, user, group)
             && theirs.capabilities.permitted & !capabilities == 0
             && (process.dumpable || process.life == Life::Zombie);
