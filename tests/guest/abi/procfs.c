@@ -16,8 +16,9 @@ static int set(const char *path, const char *text) {
     return written;
 }
 
-static void *describe_thread(void *unused) {
+static void *describe_thread(void *created) {
     char path[64];
+    await(*(struct pipe *)created);
     sprintf(path, "%d/task/%d", getpid(), gettid());
     SAME_TEXT(link_target("/proc/thread-self"), path);
     mask_signal(SIG_BLOCK, SIGUSR1);
@@ -40,11 +41,15 @@ static void *describe_thread(void *unused) {
     BETWEEN(labelled_number(path, "SigQ:"), 1, LONG_MAX);
     struct dirent **names;
     EQUAL(scandir("/proc/self/task", &names, NULL, NULL), 4);
-    return unused;
+    return NULL;
 }
 
 CASE(each_thread_has_files_of_its_own) {
-    join_thread(start_thread(describe_thread, NULL));
+    // The creator blocks every signal until `pthread_create` returns.
+    struct pipe created = make_pipe(0);
+    pthread_t thread = start_thread(describe_thread, &created);
+    notify(created);
+    join_thread(thread);
 }
 
 CASE(the_sizes_and_places_of_memory_are_given) {
