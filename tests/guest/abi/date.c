@@ -40,7 +40,8 @@ CASE(the_zone_is_kept) {
     CHECK(zone.tz_minuteswest == -60 && zone.tz_dsttime == 1);
     FAILS(syscall(SYS_settimeofday, NULL, &(struct timezone){1000, 0}), EINVAL);
 #ifdef SYS_time
-    BETWEEN(syscall(SYS_time, NULL), now.tv_sec - 1, time(NULL));
+    long seconds = syscall(SYS_time, NULL);
+    BETWEEN(seconds, now.tv_sec - 1, time(NULL));
 #endif
 }
 

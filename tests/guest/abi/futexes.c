@@ -58,23 +58,23 @@ CASE(a_coded_wake_changes_the_second_word_and_tests_its_old_value) {
     FAILS(futex(words, FUTEX_WAKE_OP, 1, 1, words, 7 << 28), ENOSYS);
 }
 
-static void *wait_for_any(void *unused) {
-    (void)unused;
+static void *wait_for_any(void *items) {
+    return (void *)syscall(SYS_futex_waitv, items, COUNT(words), 0, NULL, 0);
+}
+
+CASE(a_wait_on_several_words_says_which_was_woken) {
+    become_real_time();
     struct futex_waitv items[COUNT(words)];
     for (int index = 0; index < COUNT(items); index++)
         items[index] = (struct futex_waitv){.uaddr = (long)(words + index), .flags = WORD_FLAGS};
+    // Even a deadline in the past may block for a moment, so nothing may be waking yet.
     FAILS(syscall(SYS_futex_waitv, items, COUNT(items), 0, TIME(1), CLOCK_MONOTONIC), ETIMEDOUT);
     FAILS(syscall(SYS_futex_waitv, items, COUNT(items), 0, TIME(1), CLOCK_TAI), EINVAL);
     FAILS(syscall(SYS_futex_waitv, items, 0, 0, NULL, 0), EINVAL);
     items[2].val = 1;
     FAILS(syscall(SYS_futex_waitv, items, COUNT(items), 0, NULL, 0), EAGAIN);
     items[2].val = 0;
-    return (void *)syscall(SYS_futex_waitv, items, COUNT(items), 0, NULL, 0);
-}
-
-CASE(a_wait_on_several_words_says_which_was_woken) {
-    become_real_time();
-    pthread_t waiter = start_at(2, wait_for_any, NULL);
+    pthread_t waiter = start_at(2, wait_for_any, items);
     while (OK(futex(words + 1, FUTEX_WAKE_PRIVATE, 1, 0, NULL, 0)) == 0) continue;
     EQUAL(join_thread(waiter), 1);
     EQUAL(futex(words, FUTEX_WAKE_PRIVATE, 1, 0, NULL, 0), 0);
