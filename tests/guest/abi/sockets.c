@@ -89,7 +89,13 @@ CASE(peeking_and_scattering_cross_writes) {
 CASE(waiting_for_all_ends_with_the_stream_or_the_mark) {
     FOR_EACH_STREAM(pair) {
         set_option(pair->far, SOL_SOCKET, SO_RCVLOWAT, 4);
-        pid_t writer = FORK(WRITES(pair->near, "ab"); let_others_block(); WRITES(pair->near, "cd"));
+        pid_t writer = FORK({
+            // Linux's TCP would not wake a reader that took the first half before it slept.
+            while (!strstr(contents(formatted("/proc/%d/stat", getppid())), ") S ")) sched_yield();
+            WRITES(pair->near, "ab");
+            let_others_block();
+            WRITES(pair->near, "cd");
+        });
         READS(pair->far, "abcd");
         EXITS(writer, 0);
         WRITES(pair->near, "e");
@@ -116,9 +122,10 @@ CASE(timeouts_end_a_wait_and_forbid_a_restart) {
         OK(setsockopt(pair->far, SOL_SOCKET, SO_RCVTIMEO, &brief, sizeof brief));
         OK(getsockopt(pair->far, SOL_SOCKET, SO_RCVTIMEO, &found, &(socklen_t){sizeof found}));
         EQUAL(found.tv_usec, 20000);
-        long start = nanoseconds(CLOCK_MONOTONIC);
+        // Linux counts the timeout from its last tick, which may be long ago.
+        long start = nanoseconds(CLOCK_MONOTONIC_COARSE);
         FAILS(read(pair->far, &found, 1), EAGAIN);
-        CHECK(nanoseconds(CLOCK_MONOTONIC) - start >= 10000000);
+        CHECK(nanoseconds(CLOCK_MONOTONIC) - start >= 15000000);
         OK(setsockopt(pair->far, SOL_SOCKET, SO_RCVTIMEO, &ages, sizeof ages));
         start_ticks(count_signal, SA_RESTART);
         RECEIVE_FAILS(pair->far, 0, EINTR);
@@ -149,9 +156,9 @@ CASE(writing_after_a_shutdown_raises_sigpipe_unless_told_not_to) {
     }
 }
 
-static int edges(int poller) {
+static int edges(int poller, int timeout) {
     struct epoll_event event = {0};
-    OK(epoll_wait(poller, &event, 1, 0));
+    OK(epoll_wait(poller, &event, 1, timeout));
     return event.events;
 }
 
@@ -160,16 +167,16 @@ CASE(each_arrival_is_an_edge_and_reading_is_none) {
         int poller = OK(epoll_create1(0));
         OK(epoll_ctl(poller, EPOLL_CTL_ADD, pair->far,
                      &(struct epoll_event){.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET}));
-        EQUAL(edges(poller), EPOLLOUT);
+        EQUAL(edges(poller, 0), EPOLLOUT);
         for (int round = 0; round < 2; round++) {
             WRITES(pair->near, "a");
-            EQUAL(edges(poller), EPOLLIN | EPOLLOUT);
-            EQUAL(edges(poller), 0);
+            EQUAL(edges(poller, -1), EPOLLIN | EPOLLOUT);
+            EQUAL(edges(poller, 0), 0);
         }
         READS(pair->far, "aa");
-        EQUAL(edges(poller), 0);
+        EQUAL(edges(poller, 0), 0);
         OK(shutdown(pair->near, SHUT_WR));
-        EQUAL(edges(poller), EPOLLIN | EPOLLOUT | EPOLLRDHUP);
+        EQUAL(edges(poller, -1), EPOLLIN | EPOLLOUT | EPOLLRDHUP);
     }
 }
 

@@ -152,7 +152,7 @@ CASE(a_connection_ends_when_both_sides_have_finished) {
     OK(shutdown(pair.far, SHUT_WR));
     OK(shutdown(pair.near, SHUT_WR));
     await_events(pair.far, POLLHUP);
-    EQUAL(information(pair.far).tcpi_state, TCP_CLOSE);
+    while (information(pair.far).tcpi_state != TCP_CLOSE) sched_yield();
     EQUAL(option(pair.far, SOL_SOCKET, SO_ERROR), 0);
 }
 

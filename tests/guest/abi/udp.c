@@ -15,6 +15,16 @@ static struct address closed_port(const char *ip) {
     return address;
 }
 
+// Linux may defer packets, but keeps the order of those of one CPU. The second round follows any answers.
+static void await_delivery(void) {
+    int marker = bound_to("127.0.0.2");
+    for (int round = 0; round < 2; round++) {
+        EQUAL(sendto(marker, "mark", 4, 0, AT(own_address(marker))), 4);
+        READS(marker, "mark");
+    }
+    OK(close(marker));
+}
+
 CASE(datagrams_go_there_and_back) {
     const char *rows[][3] = {// What the server binds, what the client asks for, and the server's view of the client.
                              {"127.0.0.1", "127.0.0.1", "127.0.0.1"},
@@ -63,9 +73,11 @@ CASE(more_and_the_cork_join_pieces) {
 }
 
 CASE(a_full_buffer_drops_datagrams) {
+    pin_to_cpu(0);
     int server = bound_to("127.0.0.1"), client = connected_socket(SOCK_DGRAM, own_address(server)), count = 0;
     set_option(server, SOL_SOCKET, SO_RCVBUF, 4096);
     for (int round = 0; round < 50; round++) WRITES(client, "x");
+    await_delivery();
     await_events(server, POLLIN);
     while (recv(server, &(char){0}, 1, MSG_DONTWAIT) == 1) count++;
     BETWEEN(count, 2, 30);
@@ -89,9 +101,11 @@ CASE(a_connected_socket_hears_only_its_peer) {
 }
 
 CASE(a_closed_port_refuses_those_who_are_connected_or_ask) {
+    pin_to_cpu(0);
     int client = bound_to("127.0.0.1"), asker = bound_to("127.0.0.1");
     struct address closed = closed_port("127.0.0.1");
     OK(sendto(client, "x", 1, 0, AT(closed)));
+    await_delivery();
     RECEIVE_FAILS(client, MSG_DONTWAIT, EAGAIN);
     OK(connect(client, AT(closed)));
     WRITES(client, "x");
