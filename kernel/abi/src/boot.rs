@@ -33,10 +33,12 @@ pub struct Manifest {
     pub service_count: u8,
     /// The endpoint that takes page faults, or [`NO_ENDPOINT`].
     pub pager: u8,
-    /// The index of each endpoint's domain.
+    /// The number of each endpoint's service.
     pub endpoints: [u8; MAX_ENDPOINTS],
     /// The index of each service's domain. Services are numbered in the order in which they start.
     pub services: [u8; MAX_SERVICES],
+    /// Each service's name, padded with zeros.
+    pub names: [[u8; 32]; MAX_SERVICES],
     /// The domains.
     pub domains: [DomainRecord; MAX_DOMAINS],
 }
@@ -51,8 +53,12 @@ pub struct DomainRecord {
     pub services: [u8; 128],
     /// A bit for each endpoint that it may call.
     pub callable: u64,
-    /// The most that its heap and the capacity of its tokens may add up to, in bytes.
+    /// The most that its heap, its own threads and the capacity of its tokens may add up to, in bytes.
     pub memory_limit: u64,
+    /// The milliseconds that a thread may run in it without sleeping or returning.
+    pub cpu_budget: u32,
+    /// Non-zero if it can start again after it has died. Otherwise its death stops the system.
+    pub can_restart: u32,
     /// The isolation class: 0, 1 or 2.
     pub class: u32,
     /// Its [`Grants`].
@@ -81,6 +87,8 @@ bitflags! {
         const CLOCK = 32;
         /// Turn the machine off.
         const POWER = 64;
+        /// End and restart domains, and call any endpoint.
+        const SUPERVISE = 128;
     }
 }
 

@@ -41,11 +41,11 @@ pub enum Call {
     CapabilityShare,
     /// `handle`: deletes a capability and all derived from it. Deleting the original destroys the object.
     CapabilityDelete,
-    /// `capacity in bytes` → a handle to an empty token.
+    /// `capacity in bytes` → a handle to a token: an empty one, or the next that the domain had before it last died.
     TokenCreate,
     /// `handle` → the address of the token in this domain. It is writable if the capability has that right.
     TokenMap,
-    /// `handle, bytes`: backs the token with zeroed memory up to that length.
+    /// `handle, bytes`: backs the token with zeroed memory up to that length → its length.
     TokenGrow,
     /// `handle, offset`: wakes every thread that waits on that word of the token.
     TokenWake,
@@ -97,6 +97,14 @@ pub enum Call {
     InterruptWait,
     /// `nanoseconds since 1970`: sets the wall clock.
     ClockSet,
+    /// Sleeps until a domain has died → its index. Each death is told once.
+    DomainWatch,
+    /// `index, quietly`: ends a domain as a crash would. Only a quiet end is left out of the serial log.
+    DomainEnd,
+    /// `index, time`: starts a dead domain again, once it has been reclaimed and that time has come.
+    DomainRestart,
+    /// `index`: sleeps for as long as a call to the domain would, and fails unless it then runs.
+    DomainAwait,
     /// `restart`: turns the machine off, or restarts it.
     PowerOff,
 }
@@ -146,6 +154,8 @@ pub enum Fact {
     BootArguments,
     /// A line for each domain: its name, class, mechanism and services.
     Domains,
+    /// A [`ServiceStatus`](crate::status::ServiceStatus) for each service of the profile.
+    Services,
     /// [`Statistics`].
     Statistics,
     /// The random bytes that the machine supplied at boot. Needs the entropy grant.

@@ -15,9 +15,9 @@ pub const INFO: usize = IMAGE.end;
 /// One page for each CPU, on which an x86-64 CPU pushes its trap frame.
 pub const ENTRY_STACKS: usize = INFO + 2 * PAGE_SIZE;
 /// Tokens and device registers.
-pub const MAPPINGS: Range<usize> = 16 * MIB..96 * MIB;
+pub const MAPPINGS: Range<usize> = 16 * MIB..64 * MIB;
 /// Stacks, one in each slot.
-pub const STACKS: Range<usize> = MAPPINGS.end..192 * MIB;
+pub const STACKS: Range<usize> = MAPPINGS.end..224 * MIB;
 /// The heap.
 pub const HEAP: Range<usize> = STACKS.end..REGION_SIZE;
 

@@ -24,6 +24,10 @@ pub const START: Selector = Selector::new(0xfe, 0, Shape::EMPTY);
 /// Enters a domain on a new thread, with the argument of `ThreadSpawn`. Only the core sends it.
 pub const THREAD: Selector = Selector::new(0xff, 0, Shape::EMPTY);
 
+/// The method by which an endpoint describes its interface. It takes a word and an output. Line 0 is the name of the
+/// interface, line N + 1 the signature of method N, and any later line is empty.
+pub const DESCRIBE: u8 = u8::MAX;
+
 /// What a call carries besides its registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {

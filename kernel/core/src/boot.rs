@@ -96,7 +96,10 @@ fn start_first_thread(machine: &Machine, entry: KernelEntry) -> Result<()> {
     clock::INFO.cpu_count.store(machine.cpu_count as u64, Relaxed);
     let boot_file = machine.boot_file.clone();
     let work = move || match load(boot_file, entry) {
-        Ok(manifest) => domain::start_services(manifest),
+        Ok(()) => {
+            domain::start_services();
+            domain::keep()
+        }
         Err(error) => panic!("the boot image could not be loaded: {error:?}"),
     };
     Thread::start(&Thread::new()?, try_box(work)?);
@@ -104,7 +107,7 @@ fn start_first_thread(machine: &Machine, entry: KernelEntry) -> Result<()> {
 }
 
 /// Loads the domains from the boot loader's file, and keeps the rest of it as the archive.
-fn load(file: Range<usize>, entry: KernelEntry) -> Result<&'static Manifest> {
+fn load(file: Range<usize>, entry: KernelEntry) -> Result<()> {
     let arguments = Arguments::new(&facts().arguments);
     assert!(!arguments.has("panic"), "the boot argument `panic` asks for this");
     assert!(
@@ -114,9 +117,9 @@ fn load(file: Range<usize>, entry: KernelEntry) -> Result<&'static Manifest> {
     let mapped = file.len().min(paging::direct_limit().0.saturating_sub(file.start));
     // SAFETY: that much of the file is RAM in the direct map, which nothing else uses until it is freed below.
     let bytes = unsafe { core::slice::from_raw_parts(paging::direct(PhysAddr(file.start)), mapped) };
+    let copy: &'static [u8] = try_to_vec(bytes.get(..size_of::<Manifest>()).ok_or(Error::INVALID)?)?.leak();
     let manifest =
-        Manifest::read_from_prefix(bytes).ok().map(|(manifest, _)| manifest).filter(|manifest| manifest.magic == MAGIC);
-    let manifest: &'static Manifest = Box::leak(try_box(manifest.ok_or(Error::INVALID)?)?);
+        Manifest::ref_from_bytes(copy).ok().filter(|manifest| manifest.magic == MAGIC).ok_or(Error::INVALID)?;
     let image = bytes
         .get(..manifest.length as usize)
         .filter(|image| image.len().is_multiple_of(PAGE_SIZE))
@@ -128,5 +131,5 @@ fn load(file: Range<usize>, entry: KernelEntry) -> Result<&'static Manifest> {
         window::free_boot_frames(file.start..archive.start);
         *facts().archive.lock() = (Some(MemoryObject::adopt(archive.clone())?), archive.len());
     }
-    Ok(manifest)
+    Ok(())
 }

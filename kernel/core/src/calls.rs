@@ -1,21 +1,18 @@
 //! The calls that services make to the core. Every argument is checked here, or by what it is passed to.
 
 use crate::capability::Object;
-use crate::domain::{self, Domain};
+use crate::domain::{self, Domain, Stack};
 use crate::lease::Place;
 use crate::memory::{self, AddressSpace, Direction, MemoryObject, page_range, pager};
-use crate::thread::{self, Thread};
-use crate::token::Token;
 use crate::wait::{self, Key};
-use crate::{boot, clock, cpu, device, report, rpc, scheduler};
+use crate::{boot, clock, cpu, device, report, rpc, scheduler, thread};
 use tessera_abi::boot::Grants;
 use tessera_abi::call::{CALLER, Call, Fact, LOCK_CONTENDED, Resource, Rights, Statistics, WaitFlags};
 use tessera_abi::paging::Access;
-use tessera_abi::rpc::{Loan, Selector, THREAD};
+use tessera_abi::rpc::{Loan, Selector};
 use tessera_abi::{Error, Reply, Result};
 use tessera_hal::platform;
 use tessera_hal::trap::Position;
-use tessera_heap::fallible::try_box;
 use zerocopy::{IntoBytes, TryFromBytes};
 
 /// How often a real-time thread that waits for a lock looks again for a holder to lend its priority to.
@@ -98,12 +95,7 @@ calls! { |domain|
         }
         Ok(woken as u64)
     },
-    ThreadSpawn(argument) => {
-        // The thread keeps its stack until its work ends or the domain dies.
-        let (thread, stack) = (Thread::new()?, domain.take_pooled_stack()?);
-        let work = try_box(move || _ = rpc::control(stack, THREAD, argument));
-        work.inspect_err(|_| stack.return_to_pool()).map(|work| Thread::start(&thread, work)).map(done)
-    },
+    ThreadSpawn(argument) => domain.spawn(argument).map(done),
     HeapGrow(bytes) => domain.grow_heap(bytes as usize).map(|address| address as u64),
 
     LeaseRead(lease, position, buffer, length) => copy_lease(domain, [lease, position, length], buffer, Direction::Out),
@@ -118,11 +110,7 @@ calls! { |domain|
     },
     CapabilityDelete(handle) => domain.capabilities.delete(handle).map(done),
 
-    TokenCreate(capacity) => {
-        domain.charge(capacity as usize)?;
-        let token = Token::new(capacity as usize)?;
-        domain.capabilities.create(Object::Token(token), Rights::all())
-    },
+    TokenCreate(capacity) => domain.capabilities.create(Object::Token(domain.make_token(capacity as usize)?), Rights::all()),
     TokenMap(handle) => {
         let (token, access) = match domain.capabilities.token(handle, Rights::READ | Rights::WRITE) {
             Ok(token) => (token, Access::READ | Access::WRITE),
@@ -130,7 +118,10 @@ calls! { |domain|
         };
         token.map(domain, access).map(|address| address as u64)
     },
-    TokenGrow(handle, bytes) => domain.capabilities.token(handle, Rights::WRITE)?.grow(bytes as usize).map(done),
+    TokenGrow(handle, bytes) => {
+        let token = domain.capabilities.token(handle, Rights::WRITE)?;
+        token.grow(bytes as usize).map(|()| token.length() as u64)
+    },
     TokenWake(handle, offset) => domain.capabilities.token(handle, Rights::WRITE).map(|token| token.wake(offset as usize)).map(done),
 
     ObjectCreate(size) => {
@@ -206,8 +197,15 @@ calls! { |domain|
         }
         Ok(0)
     },
-    InterruptWait(handle) => domain.capabilities.line(handle, Rights::READ).map(|line| line.wait(domain)).map(done),
+    InterruptWait(handle) => domain.capabilities.line(handle, Rights::READ)?.wait(domain).map(done),
     ClockSet(nanoseconds) => domain.require(Grants::CLOCK).map(|()| clock::set_wall(nanoseconds)).map(done),
+    DomainWatch() => domain.require(Grants::SUPERVISE).and_then(|()| domain::next_death()),
+    DomainEnd(index, quietly) => match (supervised(domain, index)?, quietly) {
+        (target, 0) => target.end(log::Level::Error, format_args!("it was killed"), None).map(done),
+        (target, _) => target.end(log::Level::Info, format_args!("it was stopped for a restart"), None).map(done),
+    },
+    DomainRestart(index, due) => supervised(domain, index)?.restart_at(due).map(done),
+    DomainAwait(index) => supervised(domain, index)?.await_life().map(done),
     PowerOff(restart) => {
         domain.require(Grants::POWER)?;
         platform::power_off(restart != 0);
@@ -217,8 +215,12 @@ calls! { |domain|
 
 fn abort(domain: &Domain, frame: usize) -> Result<u64> {
     assert!(!domain.is_kernel(), "a service in the kernel image aborted");
-    domain.kill(format_args!("it panicked"), Position { instruction: 0, frame });
+    domain.abort(Position { instruction: 0, frame });
     Err(Error::DEAD)
+}
+
+fn supervised(supervisor: &Domain, index: u64) -> Result<&'static Domain> {
+    supervisor.require(Grants::SUPERVISE).and_then(|()| domain::at(index))
 }
 
 fn log(domain: &Domain, level: u64, text: usize, length: usize) -> Result<u64> {
@@ -231,21 +233,30 @@ fn log(domain: &Domain, level: u64, text: usize, length: usize) -> Result<u64> {
 }
 
 fn wait_on_word(domain: &'static Domain, address: usize, expected: u32, deadline: u64, flags: WaitFlags) -> Result<()> {
+    let (thread, key) = (thread::current(), Key::at(domain.wait_owner(), address));
     let unchanged = || {
         let mut word = 0u32;
         domain.read(address, word.as_mut_bytes()).map(|()| word == expected && !domain.is_dead())
     };
-    let sleep = |deadline, interruptible| {
-        wait::wait(Key::at(domain.wait_owner(), address), wait::ANY, unchanged, deadline, interruptible)
-    };
     if !flags.contains(WaitFlags::LOCK) {
-        return domain.with_sleeper(|| sleep(deadline, flags.contains(WaitFlags::INTERRUPTIBLE)));
+        let is_interruptible = flags.contains(WaitFlags::INTERRUPTIBLE);
+        let should_sleep =
+            || if is_interruptible && thread.is_orphan() { Err(Error::INTERRUPTED) } else { unchanged() };
+        let sleep = || wait::wait(key, thread.domains(), should_sleep, deadline, is_interruptible);
+        let outcome = if deadline == 0 { sleep() } else { Domain::with_sleeper(sleep) };
+        if matches!(outcome, Ok(()) | Err(Error::TIMED_OUT)) {
+            Stack::renew_budgets();
+        }
+        return outcome;
+    }
+    let holder = expected & !LOCK_CONTENDED;
+    if !domain.is_kernel() && thread.has_stack(domain, holder) && unchanged() == Ok(true) {
+        domain.crash(format_args!("it hung: a thread locked a mutex that it held already"), None);
     }
     // While a holder is queued it cannot unlock, so if the word is the same it is sure to give the priority back.
-    let lent = scheduler::lend_priority(|thread| {
-        thread.has_stack(domain, expected & !LOCK_CONTENDED) && unchanged() == Ok(true)
-    });
-    sleep(if lent { deadline.min(clock::now() + LENDING_INTERVAL) } else { deadline }, false)
+    let lent = scheduler::lend_priority(|thread| thread.has_stack(domain, holder) && unchanged() == Ok(true));
+    let deadline = if lent { deadline.min(clock::now() + LENDING_INTERVAL) } else { deadline };
+    wait::wait(key, thread.domains(), unchanged, deadline, false)
 }
 
 #[inline(always)]
@@ -270,6 +281,7 @@ fn query(domain: &Domain, fact: Fact, buffer: usize, length: usize) -> Result<u6
     match fact {
         Fact::BootArguments => answer(&boot::facts().arguments),
         Fact::Domains => answer(&domain::describe()?),
+        Fact::Services => answer(&domain::services()?),
         Fact::Statistics => {
             let mut totals =
                 Statistics { archive_bytes: boot::facts().archive.lock().1 as u64, ..Statistics::default() };

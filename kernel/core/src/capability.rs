@@ -130,6 +130,16 @@ impl<T: Destroy> Holder<T> {
         Ok(())
     }
 
+    /// Deletes them all, for a domain that has died. Serials carry on, so its old handles stay stale.
+    pub(crate) fn clear(&self) {
+        let count = self.0.lock().slots.span();
+        for index in 0..count {
+            let serial = self.0.lock().slots.get(index).map(|capability| capability.serial);
+            // Deleting one may have revoked another.
+            serial.inspect(|&serial| _ = self.delete(u64::from(serial) << 32 | u64::from(index)));
+        }
+    }
+
     #[inline]
     fn take(&self, handle: u64) -> Result<Capability<T>> {
         let mut table = self.0.lock();

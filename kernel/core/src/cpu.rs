@@ -13,7 +13,8 @@ use tessera_abi::rpc::MAX_ENDPOINTS;
 
 /// Events that only the CPU itself counts.
 pub(crate) struct Counters {
-    pub rpc_calls: Counter,
+    /// Calls to each endpoint.
+    pub calls: [Counter; MAX_ENDPOINTS],
     pub core_calls: Counter,
     pub space_switches: Counter,
     pub context_switches: Counter,
@@ -57,7 +58,7 @@ impl Cpu {
             index,
             hardware: tessera_hal::cpu::State::new(index),
             counters: Counters {
-                rpc_calls: Counter::new(),
+                calls: [const { Counter::new() }; _],
                 core_calls: Counter::new(),
                 space_switches: Counter::new(),
                 context_switches: Counter::new(),
@@ -104,7 +105,7 @@ pub(crate) fn all() -> &'static [Cpu] {
 /// Sums the CPUs' counters.
 pub(crate) fn add_counters(totals: &mut Statistics) {
     for Cpu { counters, scheduler, .. } in all() {
-        totals.rpc_calls += counters.rpc_calls.get();
+        totals.rpc_calls += counters.calls.iter().map(Counter::get).sum::<u64>();
         totals.core_calls += counters.core_calls.get();
         totals.space_switches += counters.space_switches.get();
         totals.context_switches += counters.context_switches.get();

@@ -1,7 +1,8 @@
 //! What a driver is given of a device: its registers and its interrupt.
 
-use crate::domain::Domain;
+use crate::domain::{Domain, Stack};
 use crate::sync::SpinLock;
+use crate::thread;
 use crate::wait::{self, Key};
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use tessera_abi::call::FOREVER;
@@ -46,17 +47,23 @@ impl Line {
     }
 
     /// Sleeps until the line has fired since the last call.
-    pub(crate) fn wait(&self, driver: &Domain) {
+    pub(crate) fn wait(&self, driver: &Domain) -> Result<()> {
         self.owner.store(driver.wait_owner(), Ordering::SeqCst);
         {
             let _routes = ROUTES.lock();
             interrupt::unmask(self.number);
         }
-        while !self.fired.swap(false, Ordering::SeqCst) && !driver.is_dead() {
-            let quiet = || Ok(!self.fired.load(Ordering::SeqCst) && !driver.is_dead());
+        let thread = thread::current();
+        while !thread.is_orphan() {
+            if self.fired.swap(false, Ordering::SeqCst) {
+                Stack::renew_budgets();
+                return Ok(());
+            }
+            let quiet = || Ok(!self.fired.load(Ordering::SeqCst) && !thread.is_orphan());
             // Whatever ends the wait, the flag decides.
-            let _ = wait::wait(self.key(), wait::ANY, quiet, FOREVER, false);
+            let _ = wait::wait(self.key(), thread.domains(), quiet, FOREVER, false);
         }
+        Err(Error::INTERRUPTED)
     }
 }
 

@@ -3,8 +3,9 @@
 //! It knows nothing of files, processes or Linux. Services reach it through the calls in `calls`; the public modules are
 //! for code in the kernel image that runs programs.
 //!
-//! Locks nest in this order: an address space; a capability table or a memory object; the heap; the window; the
-//! free frames. A wait bucket or a CPU's timers come before a run queue, under which nothing is taken.
+//! Locks nest in this order: an address space or a token's views; a capability table, a memory object or one of a
+//! domain's; the heap; the window; the free frames.
+//! A wait bucket or a CPU's timers come before a run queue, under which nothing is taken.
 #![no_std]
 
 extern crate alloc;

@@ -109,11 +109,22 @@ pub(crate) fn stop_if_panicking() {
 
 /// Reports a failure of the kernel image, and turns the machine off.
 pub(crate) fn die(cause: fmt::Arguments<'_>, position: Position) -> ! {
+    halt_all(|| {
+        print_line(format_args!("kernel panic: {cause}"));
+        backtrace("kernel", 0, layout::WINDOW..layout::STACKS.end, position);
+    })
+}
+
+/// Says why the system cannot go on, where the kernel image is not at fault, and turns the machine off.
+pub(crate) fn stop(cause: fmt::Arguments<'_>) -> ! {
+    halt_all(|| print_line(format_args!("kernel: {cause}")))
+}
+
+fn halt_all(report: impl FnOnce()) -> ! {
     cpu::disable_interrupts();
     if !PANICKING.swap(true, SeqCst) {
         crate::cpu::all().iter().for_each(|cpu| interrupt::kick(cpu.index));
-        print_line(format_args!("kernel panic: {cause}"));
-        backtrace("kernel", 0, layout::WINDOW..layout::STACKS.end, position);
+        report();
         platform::power_off(false);
     }
     loop {

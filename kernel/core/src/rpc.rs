@@ -4,11 +4,11 @@
 //! which returns when the callee does, or dies. The stacks that a thread holds are linked, innermost first, and are its
 //! invocation stack. The scheduler is not involved. Interrupts are masked in here, and on in the callee.
 
-use crate::domain::{self, Class, Domain, Stack};
+use crate::domain::{self, Account, Class, Domain, Stack};
 use crate::lease::Place;
 use crate::thread::{self, Thread};
 use core::mem::MaybeUninit;
-use tessera_abi::rpc::{MAX_BYTES, Parcel, REGISTER_WORDS, Selector, Shape};
+use tessera_abi::rpc::{MAX_BYTES, MAX_ENDPOINTS, Parcel, REGISTER_WORDS, Selector, Shape};
 use tessera_abi::{Error, Reply, Result};
 use tessera_hal::layout::{STACK_GUARD, STACK_SLOT};
 use tessera_hal::{context, copy, cpu};
@@ -253,11 +253,12 @@ unsafe fn call<C: Caller>(
     parcel: &Parcel,
 ) -> Reply {
     let (cpu, endpoint) = (thread.cpu(), selector.endpoint());
-    cpu.counters.rpc_calls.add(1);
+    cpu.counters.calls[usize::from(endpoint) % MAX_ENDPOINTS].add(1);
     let stack = match Stack::take(cpu, endpoint) {
         Ok(stack) => stack,
         Err(error) => return Err(error).into(),
     };
+    stack.open_account(Account(endpoint));
     // SAFETY: the caller's promise, and the stack is this call's.
     unsafe {
         if let Err(error) = send(thread, caller, stack, shape, parcel) {
@@ -289,14 +290,14 @@ pub unsafe fn call_from_kernel(selector: Selector, words: Words, parcel: Parcel)
     reply
 }
 
-/// Enters a domain with one of the core's own selectors, on a stack from its pool. Interrupts are on.
-pub(crate) fn control(stack: &'static Stack, selector: Selector, argument: u64) -> Result<u64> {
+/// Enters a domain with one of the core's own selectors, on a stack that the caller has taken. Interrupts are on.
+pub(crate) fn control(stack: &'static Stack, account: Account, selector: Selector, argument: u64) -> Result<u64> {
+    stack.open_account(account);
     cpu::disable_interrupts();
     // SAFETY: the stack is this call's.
     let (_, _, reply) = unsafe { enter(thread::current(), stack, selector, [argument, 0, 0, 0], true) };
     cpu::enable_interrupts();
     stack.deliver_wake();
-    stack.return_to_pool();
     reply.result()
 }
 

@@ -1,6 +1,7 @@
 //! Address tokens: memory that the core maps for itself, and for the domains that hold a capability to it.
 //!
 //! A token grows but never moves or shrinks, and lasts as long as the system, so a reference into one is always good.
+//! It outlives the domain that made it, which gets it back when it starts again.
 
 use crate::domain::{self, Domain};
 use crate::memory::window;
@@ -39,6 +40,14 @@ impl Token {
         let base = window::reserve_shared(capacity)?;
         let (length, views) = (AtomicUsize::new(0), SpinLock::default());
         Ok(Box::leak(try_box(Self { base, capacity, length, views, observer: Once::new() })?))
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub(crate) fn length(&self) -> usize {
+        self.length.load(Ordering::Acquire)
     }
 
     /// The token that the kernel image holds by this handle.
@@ -90,12 +99,13 @@ impl Token {
             }
             views.iter().try_for_each(|view| view.domain.alias(view.address + offset, page, view.access))?;
             self.length.store(offset + PAGE_SIZE, Ordering::Release);
+            crate::thread::current().service_pages.add(1);
         }
         Ok(())
     }
 
     /// Maps the token in a domain, once, and returns its address there.
-    pub(crate) fn map(&self, domain: &'static Domain, access: Access) -> Result<usize> {
+    pub(crate) fn map(&'static self, domain: &'static Domain, access: Access) -> Result<usize> {
         if domain.is_kernel() {
             return Ok(self.base);
         }
@@ -103,10 +113,15 @@ impl Token {
         if let Some(view) = views.iter().find(|view| core::ptr::eq(view.domain, domain) && view.access == access) {
             return Ok(view.address);
         }
-        let address = domain.reserve_mapping(self.capacity)?;
+        let address = domain.reserve_view(self)?;
         for offset in (0..self.length.load(Ordering::Relaxed)).step_by(PAGE_SIZE) {
             domain.alias(address + offset, self.base + offset, access)?;
         }
         views.try_push(View { domain, address, access }).map(|()| address)
+    }
+
+    /// Maps no more of its pages in a domain that has died.
+    pub(crate) fn forget_views(&self, domain: &Domain) {
+        self.views.lock().retain(|view| !core::ptr::eq(view.domain, domain));
     }
 }

@@ -27,8 +27,11 @@ pub fn in_kernel(trap: Trap, position: Position) {
 pub fn in_domain(trap: Trap, position: Position) {
     let domain = thread::current().domain();
     match trap {
-        Trap::Interrupt(pending) => serve_interrupt(pending, false),
-        _ => domain.kill(format_args!("{trap:x?}"), position),
+        Trap::Interrupt(pending) => {
+            serve_interrupt(pending, false);
+            thread::current().serving.get().inspect(|stack| stack.check_budget(position));
+        }
+        _ => domain.crash(format_args!("{trap:x?}"), Some(position)),
     }
     domain.gate.prepare(&cpu::current().hardware);
 }

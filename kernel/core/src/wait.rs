@@ -10,6 +10,7 @@ use alloc::vec::Vec;
 use core::cell::Cell;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
+use tessera_abi::boot::MAX_DOMAINS;
 use tessera_abi::call::FOREVER;
 use tessera_abi::{Error, Result};
 use tessera_heap::fallible::TryGrow;
@@ -253,14 +254,11 @@ pub fn requeue(from: Key, to: Key, woken: usize, moved: usize) -> usize {
     woken + moved
 }
 
-/// Wakes every waiter on any word of an owner.
-pub(crate) fn wake_owner(owner: usize) {
+/// Wakes every waiter on a domain's word that is in one of these domains. Such a waiter's mask says which it is in.
+pub(crate) fn wake_inside(domains: u32) {
+    let matches =
+        |waiter: &Waiter| (1..=MAX_DOMAINS + 1).contains(&waiter.key.get().owner) && waiter.mask & domains != 0;
     for bucket in 0..BUCKETS.len() {
-        take(
-            &mut lock(bucket, &Masked::new()),
-            usize::MAX,
-            |waiter| waiter.key.get().owner == owner,
-            |waiter| waiter.wake(),
-        );
+        take(&mut lock(bucket, &Masked::new()), usize::MAX, matches, |waiter| waiter.wake());
     }
 }

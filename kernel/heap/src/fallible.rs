@@ -157,6 +157,11 @@ impl<T> Slab<T> {
         self.first_free
     }
 
+    /// The first index that has never been given.
+    pub fn span(&self) -> u32 {
+        self.slots.len() as u32
+    }
+
     /// Stores a value and returns its index.
     #[inline]
     pub fn try_insert(&mut self, value: T) -> Result<u32> {
@@ -206,7 +211,7 @@ impl<T> Slab<T> {
 
     /// Every value with its index, in order.
     pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        (0..self.slots.len() as u32).filter_map(|index| Some((index, self.get(index)?)))
+        (0..self.span()).filter_map(|index| Some((index, self.get(index)?)))
     }
 
     /// Every value, in order.

@@ -6,6 +6,11 @@ macro_rules! errors {
     ($($name:ident)*) => {
         $(#[doc = concat!("Linux's `", stringify!($name), "`.")]
         pub const $name: Error = Error::new(linux_raw_sys::errno::$name as u64);)*
+
+        /// The name of one of these errors.
+        pub fn name(error: Error) -> Option<&'static str> {
+            [$(($name, stringify!($name))),*].into_iter().find_map(|(known, name)| (known == error).then_some(name))
+        }
     };
 }
 

@@ -47,9 +47,9 @@ pub struct Opened {
     pub readiness: u32,
     /// The `S_IFMT` bits of its mode.
     pub kind: u32,
-    /// Zero, or the [device number](device_number) of a terminal. Then the opener also calls
-    /// [`Terminals::open`](crate::Terminals::open), and transfers go there.
-    pub terminal: u32,
+    /// Zero, or the [device number](device_number) of a terminal or of a service's [`Device`](crate::Device). Then
+    /// the opener also opens it in that service, and transfers go there.
+    pub device: u32,
 }
 
 /// Packs a device's numbers as Linux's `stat` does.
@@ -305,9 +305,11 @@ pub trait Files {
     fn random(&self, into: &mut [u8]) -> Result<usize>;
 }
 
-/// What `tty` needs of `fs`.
+/// What `tty` and `init` need of `fs`.
 #[interface]
-pub trait TerminalNames {
+pub trait DeviceNames {
+    /// Makes a character device in `/dev`, which belongs to root.
+    fn add_device(&self, name: &[u8], permissions: u32, number: u32) -> Result<()>;
     /// Makes `/dev/pts/N` for its owner.
     fn add_pseudo_terminal(&self, number: u32, credential: CredentialId) -> Result<()>;
     /// Removes `/dev/pts/N`.

@@ -4,9 +4,13 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+extern crate alloc;
+
+mod device;
 pub mod errno;
 mod files;
 mod generated;
+mod handles;
 mod ipc;
 mod memory;
 mod processes;
@@ -16,8 +20,10 @@ mod stream;
 mod tasks;
 mod terminal;
 
+pub use device::*;
 pub use files::*;
 pub use generated::*;
+pub use handles::Handles;
 pub use ipc::*;
 pub use memory::*;
 pub use processes::*;

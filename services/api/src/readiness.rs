@@ -62,9 +62,17 @@ pub fn publish<T: zerocopy::FromBytes + Sync>(table: &Table<T>, slot: &AtomicU32
 pub struct Readiness(Table<AtomicU32>);
 
 impl Readiness {
-    /// An empty table.
+    /// An empty table. After a restart it is the old one, with every slot hung up and its waiters woken.
     pub fn new() -> Result<Self> {
-        Table::new(CAPACITY).map(Self)
+        Self::keeping(|_| false)
+    }
+
+    /// The same, but slots for which the service can carry on are left as they are.
+    pub fn keeping(is_kept: impl Fn(u32) -> bool) -> Result<Self> {
+        let table = Self(Table::new(CAPACITY)?);
+        let abandoned = (0..table.0.slots().len() as u32).filter(|&slot| !is_kept(slot));
+        abandoned.for_each(|slot| table.publish(slot, READABLE | WRITABLE | POLLHUP | POLLERR));
+        Ok(table)
     }
 
     /// What [`Stream::readiness`](crate::Stream::readiness) returns.

@@ -10,7 +10,7 @@ use crate::tree::{EntryId, Place, Tree};
 use crate::{FileService, Machine, system_tree};
 use linux_raw_sys::general::{MS_RELATIME, S_IFCHR, S_IFDIR, S_ISVTX};
 use tessera_api::errno::{EEXIST, ENOENT};
-use tessera_api::{CredentialId, GENERATED_ROOT, GeneratedNode, PSEUDO_TERMINAL_MAJOR, TerminalNames, device_number};
+use tessera_api::{CredentialId, DeviceNames, GENERATED_ROOT, GeneratedNode, PSEUDO_TERMINAL_MAJOR, device_number};
 use tessera_sdk::{Result, fallible::Text};
 
 const CONTROLLING_TERMINAL: u32 = device_number(5, 0);
@@ -112,7 +112,15 @@ pub fn decimal(number: u32) -> Result<Text> {
     write!(name, "{number}").map(|()| name)
 }
 
-impl TerminalNames for FileService {
+impl DeviceNames for FileService {
+    fn add_device(&self, name: &[u8], permissions: u32, number: u32) -> Result<()> {
+        let mut tree = self.tree.lock();
+        if tree.child(self.standard.devices, Name::new(name)).is_some() {
+            return Err(EEXIST);
+        }
+        add(&mut tree, self.standard.devices, name, device(permissions, number)).map(drop)
+    }
+
     fn add_pseudo_terminal(&self, number: u32, credential: CredentialId) -> Result<()> {
         let (owner, name, top) =
             (self.credentials.caller(credential)?, decimal(number)?, self.standard.pseudo_terminals);

@@ -1,8 +1,8 @@
-//! Why the system cannot start, in words for the log.
+//! Why the system cannot start or a command failed, in words for the user.
 
 use core::fmt::{self, Display};
 use tessera_api::errno::{
-    EACCES, EEXIST, EISDIR, ELIBBAD, ENAMETOOLONG, ENOENT, ENOEXEC, ENOMEM, ENOSPC, ENOTDIR, EPERM,
+    self, EACCES, EEXIST, EISDIR, ELIBBAD, ENAMETOOLONG, ENOENT, ENOEXEC, ENOMEM, ENOSPC, ENOTDIR, EPERM,
 };
 use tessera_sdk::fallible::Text;
 use tessera_sdk::{Error, Result};
@@ -27,6 +27,24 @@ impl Display for Failure {
     }
 }
 
+/// An error as source code names it.
+pub struct Name(pub Error);
+
+impl Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match errno::name(self.0) {
+            Some(name) => formatter.write_str(name),
+            None => write!(formatter, "{:?}", self.0),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::new(Name(error))
+    }
+}
+
 /// Says what was being done when a call failed.
 pub trait Context<T> {
     fn context(self, action: impl Display) -> Outcome<T>;
@@ -45,7 +63,8 @@ impl<T> Context<T> for Result<T> {
                 ENOEXEC => "it is not a program for this architecture",
                 ELIBBAD => "its interpreter is not a program for this architecture",
                 ENOMEM | ENOSPC | Error::NO_MEMORY => "out of memory; give the machine more",
-                _ => return Failure::new(format_args!("{action}: {error:?}")),
+                Error::DEAD => "it has died; `dmesg` says why",
+                _ => return Failure::new(format_args!("{action}: {}", Name(error))),
             };
             Failure::new(format_args!("{action}: {cause}"))
         })

@@ -1,4 +1,5 @@
-//! The last service to start: it sets the clock, unpacks the boot archive and runs the first process.
+//! The last service to start: it sets the clock, unpacks the boot archive and runs the first process. From then on it
+//! restarts the domains that die, and carries out the commands of `svc`.
 //!
 //! It reads two boot arguments: `clock=SECONDS`, the time since 1970, and `init=PATH`.
 #![no_std]
@@ -6,13 +7,21 @@
 
 extern crate alloc;
 
+mod command;
 mod cpio;
 mod failure;
+mod invoke;
+mod reports;
+mod requests;
+mod supervisor;
 mod unpack;
 
 use crate::failure::{Context, Failure, Outcome};
-use tessera_api::{Files, Stream, Tasks};
-use tessera_sdk::{MemoryObject, Result, Service, log, system, thread, time};
+use crate::requests::Request;
+use crate::supervisor::Supervisor;
+use tessera_api::{Device, DeviceNames, Files, Handles, Stream, Tasks, service_device};
+use tessera_sdk::sync::Mutex;
+use tessera_sdk::{MemoryObject, Provider, Result, Service, log, system, thread, time};
 
 /// The services that `init` calls.
 pub struct Needs {
@@ -22,19 +31,29 @@ pub struct Needs {
     pub stream: &'static dyn Stream,
     /// Runs the first process.
     pub tasks: &'static dyn Tasks,
+    /// Takes the names of device files.
+    pub names: &'static dyn DeviceNames,
+    /// The services that offer those.
+    pub devices: &'static [Provider<dyn Device>],
 }
 
 /// The `init` service.
-pub struct Init(Needs);
+pub struct Init {
+    needs: Needs,
+    supervisor: Supervisor,
+    /// Each open of `/dev/svc`.
+    requests: Mutex<Handles<Request>>,
+}
 
 impl Service for Init {
     type Needs = Needs;
 
     fn new(needs: Needs) -> Result<Self> {
-        Ok(Self(needs))
+        Ok(Self { needs, supervisor: Supervisor::default(), requests: Mutex::default() })
     }
 
     fn start(&'static self) -> Result<()> {
+        thread::spawn(|| log::error!("no domain can be restarted any more: {:?}", self.supervisor.run()))?;
         thread::spawn(|| {
             if let Err(failure) = self.boot() {
                 log::error!("{failure}");
@@ -54,14 +73,26 @@ impl Init {
             })?;
             time::set_wall(nanoseconds).context("cannot set the clock")?;
         }
+        self.add_devices();
         self.unpack()?;
         let path = argument(&arguments, "init").unwrap_or("/init");
-        self.0.tasks.start_first(path.as_bytes()).context(format_args!("cannot run {path} as the first process"))
+        self.needs.tasks.start_first(path.as_bytes()).context(format_args!("cannot run {path} as the first process"))
+    }
+
+    fn add_devices(&self) {
+        for (index, Provider { service, nodes, .. }) in self.needs.devices.iter().enumerate() {
+            for (node, &(name, permissions)) in nodes.iter().enumerate() {
+                let added = self.needs.names.add_device(name.as_bytes(), permissions, service_device(index, node));
+                if let Err(failure) = added.context(format_args!("cannot make /dev/{name} for {service}")) {
+                    log::error!("{failure}");
+                }
+            }
+        }
     }
 
     fn unpack(&self) -> Outcome<()> {
         let (object, length) = MemoryObject::archive().context("cannot get the archive")?;
-        unpack::unpack(cpio::Reader::new(object, length)?, self.0.files, self.0.stream)
+        unpack::unpack(cpio::Reader::new(object, length)?, self.needs.files, self.needs.stream)
     }
 }
 

@@ -34,7 +34,7 @@ use process::{Name, Programs};
 use tessera_api::{Files, Identity, Inspection, Memory, Stream, Supplier, Tasks, Terminals};
 use tessera_sdk::fallible::{Arc, try_arc};
 use tessera_sdk::sync::Mutex;
-use tessera_sdk::{Result, Service, Table, system};
+use tessera_sdk::{Provider, Result, Service, Table, system};
 use watches::Watches;
 
 /// Frames of memory for each thread that there may be, as on Linux.
@@ -54,14 +54,8 @@ pub struct Needs {
     pub stream: &'static dyn Stream,
     /// `tty`, which is told when a session ends.
     pub terminals: &'static dyn Terminals,
-    /// The files that `fs` adds to `/proc`.
-    pub file_reports: &'static dyn Supplier,
-    /// Those of `mm`.
-    pub memory_reports: &'static dyn Supplier,
-    /// Those of `ipc`.
-    pub ipc_reports: &'static dyn Supplier,
-    /// Those of `net`.
-    pub network_reports: &'static dyn Supplier,
+    /// The services that add files to `/proc`.
+    pub suppliers: &'static [Provider<dyn Supplier>],
 }
 
 /// The service.

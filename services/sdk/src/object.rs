@@ -20,7 +20,7 @@ impl MemoryObject {
         Ok((object, system::statistics()?.archive_bytes))
     }
 
-    /// Lets another service map it.
+    /// Lets another service read, write or map it.
     pub fn shared(&self) -> Shared<Self> {
         Shared::from_handle(self.0.0)
     }
@@ -38,13 +38,13 @@ impl MemoryObject {
     /// Fills the lease from `offset`. Holes, and anything past the end, read as zeros.
     #[inline]
     pub fn read(&self, offset: u64, into: LeaseMut<'_>) -> Result<()> {
-        self.copy(Call::ObjectRead, offset, into.0)
+        self.shared().read(offset, into)
     }
 
     /// Stores the lease at `offset`, and grows the object to fit. After an error a first part may have been stored.
     #[inline]
     pub fn write(&self, offset: u64, from: Lease<'_>) -> Result<()> {
-        self.copy(Call::ObjectWrite, offset, from.0)
+        self.shared().write(offset, from)
     }
 
     /// The number of pages that take memory.
@@ -61,10 +61,24 @@ impl MemoryObject {
     pub fn take_store_time(&self) -> Result<u64> {
         backend::call(Call::ObjectStoreTime, [self.0.0])
     }
+}
+
+impl Shared<MemoryObject> {
+    /// As [`MemoryObject::read`]. `BAD_HANDLE` once the owner has dropped the object, or has died.
+    #[inline]
+    pub fn read(self, offset: u64, into: LeaseMut<'_>) -> Result<()> {
+        self.copy(Call::ObjectRead, offset, into.0)
+    }
+
+    /// As [`MemoryObject::write`].
+    #[inline]
+    pub fn write(self, offset: u64, from: Lease<'_>) -> Result<()> {
+        self.copy(Call::ObjectWrite, offset, from.0)
+    }
 
     #[inline]
-    fn copy(&self, call: Call, offset: u64, place: Place) -> Result<()> {
-        let arguments = [self.0.0, offset, place.source as u64, place.position as u64, place.length as u64];
+    fn copy(self, call: Call, offset: u64, place: Place) -> Result<()> {
+        let arguments = [self.handle(), offset, place.source as u64, place.position as u64, place.length as u64];
         // SAFETY: the place comes from a live lease of the call's direction.
         unsafe { backend::call_with_memory(call, arguments) }.map(drop)
     }

@@ -15,7 +15,7 @@ impl Cpus {
     /// Tells the core to resolve faults from these tables. It works once.
     pub fn attach(spaces: &Table<VSpace>, ranges: &Table<Range>) -> Result<Self> {
         let handle = backend::call(Call::PagingAttach, [spaces.shared().handle(), ranges.shared().handle()])?;
-        Table::map(Owned(handle), system::cpu_count(), system::cpu_count()).map(Self)
+        Table::map(handle, system::cpu_count(), system::cpu_count()).map(Self)
     }
 
     /// Each CPU's log.

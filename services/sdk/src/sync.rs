@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use tessera_abi::call::{Call, LOCK_CONTENDED, WaitFlags, stack_tag};
 
-fn wait(word: &AtomicU32, expected: u32, deadline: u64, flags: WaitFlags) -> Result<()> {
+pub(crate) fn wait(word: &AtomicU32, expected: u32, deadline: u64, flags: WaitFlags) -> Result<()> {
     // SAFETY: the core only reads the word.
     match unsafe {
         backend::call_with_memory(Call::Wait, [word.as_ptr() as u64, expected.into(), deadline, flags.bits()])
@@ -49,7 +49,7 @@ impl<T> Mutex<T> {
         Self { word: AtomicU32::new(0), value: UnsafeCell::new(value) }
     }
 
-    /// Takes the lock. The wait cannot be interrupted.
+    /// Takes the lock. The wait cannot be interrupted. To take one that the thread holds already ends the domain.
     #[inline(always)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         if self.word.compare_exchange(0, owner_tag(), Acquire, Relaxed).is_err() {
@@ -76,9 +76,9 @@ fn lock_contended(word: &AtomicU32) {
     }
 }
 
-/// Holds a [`Mutex`] until dropped.
+/// Holds a [`Mutex`] until dropped. It stays on its thread, which the lock names as its owner.
 #[derive(Debug)]
-pub struct MutexGuard<'a, T>(&'a Mutex<T>, PhantomData<&'a mut T>);
+pub struct MutexGuard<'a, T>(&'a Mutex<T>, PhantomData<*mut T>);
 
 impl<T> Deref for MutexGuard<'_, T> {
     type Target = T;

@@ -6,7 +6,8 @@ use alloc::{string::String, vec::Vec};
 use core::sync::atomic::Ordering::Relaxed;
 pub use tessera_abi::call::Statistics;
 use tessera_abi::call::{Call, Fact};
-use zerocopy::IntoBytes;
+pub use tessera_abi::status::{Phase, ServiceStatus, unpadded};
+use zerocopy::{FromZeros, IntoBytes};
 
 fn query_into(fact: Fact, buffer: &mut [u8]) -> Result<usize> {
     let arguments = [fact as u64, buffer.as_mut_ptr() as u64, buffer.len() as u64];
@@ -41,6 +42,14 @@ pub fn boot_arguments() -> Result<String> {
 /// A line for each domain, with its name, the class and mechanism in force, and its services.
 pub fn domains() -> Result<Vec<u8>> {
     query(Fact::Domains)
+}
+
+/// The state of each service that the profile places, in the order in which they start.
+pub fn services() -> Result<Vec<ServiceStatus>> {
+    let mut services = Vec::new();
+    let count = query_into(Fact::Services, &mut [])? / size_of::<ServiceStatus>();
+    services.try_resize_with(count, ServiceStatus::new_zeroed)?;
+    query_into(Fact::Services, services.as_mut_bytes()).map(|_| services)
 }
 
 /// The random bytes that the machine supplied at boot, of which there may be none. Needs the `entropy` grant.

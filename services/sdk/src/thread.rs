@@ -14,3 +14,10 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
     unsafe { backend::call_with_memory(Call::ThreadSpawn, [work as u64]).inspect_err(|_| drop(Box::from_raw(work))) }
         .map(drop)
 }
+
+/// Shows that long work is making progress, and gives the thread its whole `cpu-budget` again. Any wait does the same.
+///
+/// `INTERRUPTED` if the caller has a signal to handle, or has died: then stop the work.
+pub fn check_in() -> Result<()> {
+    crate::time::sleep_until(0)
+}

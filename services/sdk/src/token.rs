@@ -1,6 +1,5 @@
-//! Address tokens: tables in memory that a service shares with the core or the shim.
+//! Address tokens: tables in memory that a service shares with the core, the shim or a peer.
 
-use crate::capability::Owned;
 use crate::{Error, PAGE_SIZE, Result, Shared, backend};
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
@@ -12,9 +11,12 @@ use zerocopy::FromBytes;
 pub enum Token {}
 
 /// A growable table of slots that start as zeros and never move. `T` is made of atomics, since others see it too.
+///
+/// Those others keep their view when the service dies, so a table outlives it. A service that starts again, and makes
+/// its tables in the same order, finds them as it left them.
 #[derive(Debug)]
 pub struct Table<T> {
-    capability: Owned,
+    handle: u64,
     base: usize,
     capacity: usize,
     length: AtomicUsize,
@@ -22,28 +24,38 @@ pub struct Table<T> {
 }
 
 impl<T: FromBytes + Sync> Table<T> {
-    /// An empty table that can grow to `capacity` slots. The capacity counts against the domain's memory limit
-    /// for good, and a domain has 80 MiB of addresses for all of its tables.
+    /// A table that can grow to `capacity` slots. The capacity counts against the domain's memory limit
+    /// for good, and a domain has 48 MiB of addresses for all of its tables.
     pub fn new(capacity: usize) -> Result<Self> {
         let bytes = capacity.checked_mul(size_of::<T>()).ok_or(Error::INVALID)?;
-        Self::map(Owned(backend::call(Call::TokenCreate, [bytes as u64])?), capacity, 0)
+        Self::join(backend::call(Call::TokenCreate, [bytes as u64])?, capacity)
     }
 
-    pub(crate) fn map(capability: Owned, capacity: usize, length: usize) -> Result<Self> {
-        let base = backend::call(Call::TokenMap, [capability.0])? as usize;
-        Ok(Self { capability, base, capacity, length: AtomicUsize::new(length), slots: PhantomData })
+    /// The table that a peer has shared. [`reach`](Self::reach) finds the slots that the peer adds later.
+    pub fn open(shared: Shared<Token>) -> Result<Self> {
+        Self::join(shared.handle(), usize::MAX)
     }
 
-    /// Lets the shim see it.
+    fn join(handle: u64, capacity: usize) -> Result<Self> {
+        let bytes = backend::call(Call::TokenGrow, [handle, 0])? as usize;
+        Self::map(handle, capacity, (bytes / size_of::<T>()).min(capacity))
+    }
+
+    pub(crate) fn map(handle: u64, capacity: usize, length: usize) -> Result<Self> {
+        let base = backend::call(Call::TokenMap, [handle])? as usize;
+        Ok(Self { handle, base, capacity, length: AtomicUsize::new(length), slots: PhantomData })
+    }
+
+    /// Lets the shim or a peer see it.
     pub fn shared(&self) -> Shared<Token> {
-        Shared::from_handle(self.capability.0)
+        Shared::from_handle(self.handle)
     }
 
     /// The slots that exist so far.
     #[inline]
     pub fn slots(&self) -> &[T] {
         let length = self.length.load(Ordering::Acquire);
-        // SAFETY: that many slots are mapped until the capability is deleted, and any bytes are a valid `T`.
+        // SAFETY: that many slots are mapped for as long as the domain lives, and any bytes are a valid `T`.
         unsafe { core::slice::from_raw_parts(self.base as *const T, length) }
     }
 
@@ -65,7 +77,7 @@ impl<T: FromBytes + Sync> Table<T> {
             return Err(Error::NO_MEMORY);
         }
         let bytes = ((index as usize + 1) * size_of::<T>()).next_multiple_of(PAGE_SIZE);
-        backend::call(Call::TokenGrow, [self.capability.0, bytes as u64])?;
+        backend::call(Call::TokenGrow, [self.handle, bytes as u64])?;
         self.length.fetch_max((bytes / size_of::<T>()).min(self.capacity), Ordering::Release);
         self.get(index).ok_or(Error::NO_MEMORY)
     }
@@ -74,6 +86,6 @@ impl<T: FromBytes + Sync> Table<T> {
     /// usually the return of the call that it is serving.
     #[inline]
     pub fn wake(&self, word: &AtomicU32) {
-        backend::wake_later(self.capability.0, (word.as_ptr() as usize).wrapping_sub(self.base));
+        backend::wake_later(self.handle, (word.as_ptr() as usize).wrapping_sub(self.base));
     }
 }

@@ -22,7 +22,7 @@ use alloc::vec::Vec;
 use terminal::{End, Opening, Place, Terminal};
 use tessera_api::errno::{EBADF, ESPIPE};
 use tessera_api::readiness::Readiness;
-use tessera_api::{CURRENT_POSITION, Handle, Processes, Serial, Stream, Tasks, TerminalNames, Transfer};
+use tessera_api::{CURRENT_POSITION, DeviceNames, Handle, Processes, Serial, Stream, Tasks, Transfer};
 use tessera_sdk::fallible::{Arc, Slab, TryGrow, try_arc};
 use tessera_sdk::sync::Mutex;
 use tessera_sdk::{Lease, LeaseMut, Result, Service, Shared, Token};
@@ -36,7 +36,7 @@ pub struct Needs {
     /// The shim, which knows what a process does with a signal.
     pub tasks: &'static dyn Tasks,
     /// `fs`, which names pseudo-terminals in `/dev/pts`.
-    pub files: &'static dyn TerminalNames,
+    pub files: &'static dyn DeviceNames,
 }
 
 /// The service.

@@ -10,11 +10,11 @@ use crate::trace::{self, Reported};
 use crate::{files, futex, signal};
 use tessera_api::errno::{ENOEXEC, ESRCH};
 use tessera_api::{
-    Files, Identity, Memory, MessageQueues, Pid, ProcessControl, Processes, Sockets, Stream, SystemV, Terminals,
+    Device, Files, Identity, Memory, MessageQueues, Pid, ProcessControl, Processes, Sockets, Stream, SystemV, Terminals,
 };
 use tessera_core::sync::SpinLock;
 use tessera_core::token::Token;
-use tessera_sdk::{PAGE_SIZE, Result, Service, Shared, system};
+use tessera_sdk::{PAGE_SIZE, Provider, Result, Service, Shared, system};
 use zerocopy::FromBytes;
 
 /// Where an ELF header holds the entry point.
@@ -48,6 +48,8 @@ pub struct Needs {
     pub queues: &'static dyn MessageQueues,
     /// Those queues as files.
     pub queue_stream: &'static dyn Stream,
+    /// The services that offer device files.
+    pub devices: &'static [Provider<dyn Device>],
     /// The vDSO's ELF image, whose entry point returns from a signal handler.
     pub vdso: &'static [u8],
 }
@@ -99,7 +101,7 @@ impl Service for Shim {
             watches: (needs.watches, files::SlotTable::of(needs.watches)?),
             network: Network::new(needs.sockets, needs.socket_stream)?,
             ipc: Ipc::new(needs.system_v, needs.queues, needs.queue_stream)?,
-            streams: files::Streams::new(file_stream, terminal_stream)?,
+            streams: files::Streams::new(file_stream, terminal_stream, needs.devices)?,
             identities: Token::from_handle(control.identities()?.handle())?,
             registry: Registry::new(),
             timers: Timers::default(),

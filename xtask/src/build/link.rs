@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::arch::Arch;
-use crate::profile::{Package, Profile};
+use crate::profile::{Binding, Package, Profile};
 use crate::{cache, workspace};
 
 /// The only shared object that a service has a use for is one that it maps into Linux programs as their vDSO.
@@ -127,6 +127,24 @@ impl LinkCrate {
         Ok(())
     }
 
+    /// The value of a field of `Needs`. `peer` gives the reference for one endpoint.
+    fn expression(&mut self, profile: &Profile, binding: &Binding, peer: &dyn Fn(usize) -> String) -> String {
+        let provider = |&endpoint: &usize| {
+            let service = &profile.services[profile.endpoints[endpoint].service];
+            let nodes: Vec<_> = service.manifest.nodes.iter().map(|(name, mode)| (&name.text, mode)).collect();
+            format!("Provider {{ service: {:?}, nodes: &{nodes:?}, peer: {} }}, ", service.name, peer(endpoint))
+        };
+        match (binding, binding.endpoints().first()) {
+            (Binding::One(endpoint), _) => peer(*endpoint),
+            (Binding::All(_), None) => "&[]".to_owned(),
+            (Binding::All(endpoints), Some(&first)) => {
+                let (interface, all) = (&profile.endpoints[first].interface, endpoints.iter().map(provider));
+                self.dependencies.extend(interface.package.clone());
+                format!("{{ static ALL: &[Provider<dyn {}>] = &[{}]; ALL }}", interface.path, all.collect::<String>())
+            }
+        }
+    }
+
     /// Writes the services of one image, their needs and the entry function. `image` is as [`Profile::image_of`] gives.
     fn bind(&mut self, arch: Arch, profile: &Profile, image: Option<usize>) -> Result<()> {
         let (bindings, gate, prepare) = match image {
@@ -139,17 +157,20 @@ impl LinkCrate {
             self.dependencies.insert(Package::read(&workspace::root().join(folder))?);
         }
         let is_here = |service: usize| profile.image_of(service) == image;
+        let peer = |endpoint: usize| match profile.endpoints[endpoint].service {
+            service if is_here(service) => format!("&SERVICE_{service}"),
+            _ => format!("&Remote::<{gate}, {endpoint}>::STUB"),
+        };
         let (mut statics, mut starts, mut endpoints) = (String::new(), String::new(), String::new());
         for (number, service) in profile.services.iter().enumerate().filter(|&(number, _)| is_here(number)) {
             let (manifest, library) = (&service.manifest, service.manifest.package.crate_name());
             self.dependencies.insert(manifest.package.clone());
             writeln!(statics, "static SERVICE_{number}: Late<{library}::{}> = Late::empty();", manifest.type_name)?;
-            writeln!(starts, "        {number} => {{ {prepare}SERVICE_{number}.start({library}::Needs {{")?;
-            for (field, endpoint) in &service.needs {
-                match profile.endpoints[*endpoint].service {
-                    peer if is_here(peer) => writeln!(starts, "            {field}: &SERVICE_{peer},")?,
-                    _ => writeln!(starts, "            {field}: &Remote::<{gate}, {endpoint}>::STUB,")?,
-                }
+            // The compiler quotes these lines if the struct and the manifest disagree.
+            let advice = format!("// to fix: match `needs` in the Cargo.toml of {} with its `Needs`", service.name);
+            writeln!(starts, "        {number} => {{ {prepare}SERVICE_{number}.start(\n{library}::Needs {{ {advice}")?;
+            for (field, binding) in &service.needs {
+                writeln!(starts, "    {field}: {advice}\n    {}, {advice}", self.expression(profile, binding, &peer))?;
             }
             for (field, package) in &manifest.embeds {
                 let file = Self::shared(arch, package)?.image();

@@ -103,6 +103,11 @@ impl<'a> Value<'a> {
         Ok(Word { text: text.to_owned(), place: self.place() })
     }
 
+    /// The boolean that it must be.
+    pub fn flag(self) -> Result<bool> {
+        self.value.as_bool().ok_or_else(|| self.mismatch("true or false, without quotes"))
+    }
+
     /// The list of strings that it must be.
     pub fn words(self) -> Result<Vec<Word>> {
         let expected = r#"a list of strings, such as ["a", "b"]"#;

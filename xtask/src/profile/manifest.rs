@@ -8,8 +8,12 @@ use tessera_abi::boot::Grants;
 
 use super::document::{self, Value, Word};
 
-const KEYS: &[&str] = &["service", "type", "provides", "needs", "after", "grants", "memory", "embeds"];
+const KEYS: &[&str] =
+    &["service", "type", "provides", "needs", "after", "grants", "memory", "cpu-budget", "restart", "dev", "embeds"];
 const DEFAULT_MEMORY: u64 = 16 << 20;
+const DEFAULT_BUDGET: u32 = 5000;
+/// A device's number has eight bits for its place in the manifest.
+const MOST_NODES: usize = 256;
 
 /// A Cargo package on disk.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,6 +77,11 @@ pub struct Manifest {
     pub grants: Grants,
     /// The most heap that it may use, in bytes.
     pub memory: u64,
+    /// The milliseconds that a thread may run in it without a pause.
+    pub cpu_budget: u32,
+    pub can_restart: bool,
+    /// The names and permissions of its device files.
+    pub nodes: Vec<(Word, u32)>,
     /// Fields of its `Needs` that hold a package linked as a shared object.
     pub embeds: Vec<(String, Package)>,
 }
@@ -104,7 +113,7 @@ impl Manifest {
         let fields = |key| table.get(key).map_or(Ok(Vec::new()), Value::entries);
         let embed =
             |entry: Value<'_>| Ok((rust_path(&entry.key())?, Package::read_relative(&package.folder, &entry.word()?)?));
-        Ok(Self {
+        let manifest = Self {
             name: table.require("service", r#"service = "counter""#)?.word()?,
             type_name: rust_path(&table.require("type", r#"type = "Tally""#)?.word()?)?,
             provides: list("provides")?.iter().map(|word| interface(word, &package, root)).collect::<Result<_>>()?,
@@ -112,9 +121,20 @@ impl Manifest {
             after: list("after")?,
             grants: list("grants")?.iter().map(grant).collect::<Result<_>>()?,
             memory: table.get("memory").map_or(Ok(DEFAULT_MEMORY), |value| size(&value.word()?))?,
+            cpu_budget: table.get("cpu-budget").map_or(Ok(DEFAULT_BUDGET), |value| milliseconds(&value.word()?))?,
+            can_restart: table.get("restart").map_or(Ok(true), Value::flag)?,
+            nodes: fields("dev")?.into_iter().map(node).collect::<Result<_>>()?,
             embeds: fields("embeds")?.into_iter().map(embed).collect::<Result<_>>()?,
             package,
-        })
+        };
+        let is_device = manifest.provides.iter().any(|interface| interface.path == "tessera_api::Device");
+        match (manifest.nodes.first(), manifest.nodes.get(MOST_NODES)) {
+            (Some((name, _)), _) if !is_device => {
+                Err(name.place.error(format!("nothing serves {name}; add \"Device\" to `provides`")))
+            }
+            (_, Some((name, _))) => Err(name.place.error(format!("a service has at most {MOST_NODES} device files"))),
+            _ => Ok(manifest),
+        }
     }
 }
 
@@ -168,6 +188,18 @@ fn grant(word: &Word) -> Result<Grants> {
     let known = || Grants::all().iter_names().map(|(name, grant)| (name.to_lowercase(), grant));
     let found = known().find(|(name, _)| *name == word.text);
     found.map(|(_, grant)| grant).ok_or_else(|| word.unknown("grant", known().map(|(name, _)| name)))
+}
+
+fn node(entry: Value<'_>) -> Result<(Word, u32)> {
+    let (name, mode) = (super::placement::checked_name(entry.key())?, entry.word()?);
+    let permissions = u32::from_str_radix(&mode.text, 8).ok().filter(|&bits| bits <= 0o777);
+    Ok((name, permissions.ok_or_else(|| mode.place.error(format!("{mode} is not a file's mode, such as `666`")))?))
+}
+
+fn milliseconds(word: &Word) -> Result<u32> {
+    let with_unit = |(unit, scale): (&str, u32)| word.text.strip_suffix(unit)?.parse::<u32>().ok()?.checked_mul(scale);
+    let time = [("ms", 1), ("s", 1000)].into_iter().find_map(with_unit).filter(|time| (1..=3_600_000).contains(time));
+    time.ok_or_else(|| word.place.error(format!("{word} is not a time from `1ms` to `3600s`")))
 }
 
 fn size(word: &Word) -> Result<u64> {

@@ -55,8 +55,25 @@ pub struct Service {
     pub manifest: Manifest,
     /// The index of its domain. The shim has none.
     pub domain: Option<usize>,
-    /// Each field of its `Needs`, with the number of the endpoint that serves it.
-    pub needs: Vec<(String, usize)>,
+    /// Each field of its `Needs`, with what serves it.
+    pub needs: Vec<(String, Binding)>,
+}
+
+/// The numbers of the endpoints behind a need.
+#[derive(Debug, PartialEq)]
+pub enum Binding {
+    One(usize),
+    /// Those of every service that provides an interface.
+    All(Vec<usize>),
+}
+
+impl Binding {
+    pub fn endpoints(&self) -> &[usize] {
+        match self {
+            Self::One(endpoint) => std::slice::from_ref(endpoint),
+            Self::All(endpoints) => endpoints,
+        }
+    }
 }
 
 /// One interface of one service.

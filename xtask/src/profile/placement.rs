@@ -68,7 +68,7 @@ fn class(word: &Word) -> Result<Class> {
 fn place(entry: Word, domain: usize, folder: &Path, built_in: &[Manifest]) -> Result<Placed> {
     let (rename, path) = entry.text.split_once('=').map_or((None, &*entry.text), |(name, path)| (Some(name), path));
     let is_built_in = rename.is_none() && !path.contains('/');
-    let manifest = if is_built_in {
+    let mut manifest = if is_built_in {
         let listed = built_in.iter().map(|manifest| &manifest.name.text).filter(|name| *name != SHIM);
         let found = built_in.iter().find(|manifest| manifest.name.text == entry.text);
         found.cloned().ok_or_else(|| entry.unknown("service", listed))?
@@ -86,11 +86,14 @@ fn place(entry: Word, domain: usize, folder: &Path, built_in: &[Manifest]) -> Re
     if name.text == SHIM {
         return Err(name.place.error("the shim is always in the kernel image; leave it out of the profile"));
     }
+    // A device file that is named after its service follows the service's name.
+    let own_nodes = manifest.nodes.iter_mut().filter(|(node, _)| node.text == manifest.name.text);
+    own_nodes.for_each(|(node, _)| node.text.clone_from(&name.text));
     Ok(Placed { name, manifest, domain: Some(domain), built_in: is_built_in })
 }
 
 /// Names appear between spaces and commas in `/proc/tessera/domains`.
-fn checked_name(name: Word) -> Result<Word> {
+pub fn checked_name(name: Word) -> Result<Word> {
     let longest = DomainRecord::new_zeroed().name.len();
     if name.text.is_empty() || !name.text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
         Err(name.place.error(format!("the name {name} must be made of ASCII letters, digits, `-` and `_`")))

@@ -66,7 +66,7 @@ fn endpoints(profile: &Profile) -> Vec<&str> {
 fn needs_are_bound_to_their_providers_endpoints() {
     let profile = Tree::new().load(GOOD).unwrap();
     assert_eq!(start_order(&profile), ["fs", "mm", "shim", "init"]);
-    assert_eq!(profile.services[1].needs, [("stream".to_owned(), 1)]);
+    assert_eq!(profile.services[1].needs, [("stream".to_owned(), Binding::One(1))]);
     assert_eq!(endpoints(&profile)[1], "tessera_api::Stream");
     assert_eq!([0, 2, 3].map(|service| profile.image_of(service)), [Some(0), None, Some(1)]);
 }
@@ -79,6 +79,17 @@ fn outside_services_start_before_init_and_take_the_last_endpoints() {
     assert_eq!(start_order(&extended), ["fs", "mm", "shim", "echo", "again", "init"]);
     assert_eq!(endpoints(&extended), [endpoints(&plain), vec!["the_echo::Echo"; 2]].concat());
     assert_eq!(extended.image_of(3), None);
+}
+
+#[test]
+fn a_need_of_all_providers_gets_each_and_two_may_not_share_a_device_file() {
+    let tree = Tree::new();
+    tree.service("services/init", "init", r#"needs = { all = "*.Echo", none = "*.Device" }"#);
+    let text = with_domain("extra", "ic2", r#""extra/echo", "again=extra/echo""#);
+    let bindings: Vec<_> = tree.load(&text).unwrap().services.pop().unwrap().needs.into_iter().map(|it| it.1).collect();
+    assert_eq!(bindings, [Binding::All(vec![4, 5]), Binding::All(vec![])]);
+    tree.service("extra/echo", "echo", "provides = [\"Device\"]\ndev = { echo = \"600\", mic = \"600\" }");
+    assert_eq!(tree.refusal(&text), "extra/echo/Cargo.toml:7: both `echo` and `again` offer /dev/mic");
 }
 
 #[test]
@@ -164,6 +175,10 @@ fn mistakes_in_a_manifest_are_refused_with_their_line_and_cause() {
         (r#"after = ["fss"]"#, "unknown service `fss`; did you mean `fs`?"),
         (r#"grants = ["powr"]"#, "unknown grant `powr`; did you mean `power`?"),
         (r#"memory = "lots""#, "`lots` is not a size"),
+        (r#"cpu-budget = "5""#, "`5` is not a time"),
+        (r#"restart = "no""#, "`restart` must be true or false"),
+        (r#"dev = { a = "rw" }"#, "`rw` is not a file's mode"),
+        (r#"dev = { a = "600" }"#, "nothing serves `a`"),
         (r#"provide = []"#, "unknown key `provide`; did you mean `provides`?"),
         (r#"provides = ["a b"]"#, "`a b` is not a Rust name"),
         (r#"provides = ["other::Echo"]"#, "`other` is not a dependency with a `path`"),

@@ -1,5 +1,7 @@
 //! Connecting placed services: the order in which they start, their endpoints, and what each need is bound to.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use tessera_abi::boot::MAX_SERVICES;
 use tessera_abi::rpc::MAX_ENDPOINTS;
@@ -7,11 +9,13 @@ use tessera_abi::rpc::MAX_ENDPOINTS;
 use super::document::Word;
 use super::manifest::Need;
 use super::placement::Placed;
-use super::{Endpoint, SHIM, Service};
+use super::{Binding, Endpoint, SHIM, Service};
 
-/// The order of start-up where `after` leaves a choice. Other services follow these, and [`LAST`] follows all.
-const FIRST: &[&str] = &["fs", "mm", "proc", "uart", "tty", "net", "ipc", SHIM];
+/// The order of start-up where `after` leaves a choice. Other services follow these, but [`LAST`] follows all.
+const FIRST: &[&str] = &["fs", "mm", "proc", "uart", "tty", "net", "ipc", SHIM, LAST];
 const LAST: &str = "init";
+/// In place of a service in a need: every one that provides the interface.
+const ALL: &str = "*";
 
 /// The services in the order in which they start, and all endpoints by number.
 pub fn connect(mut placed: Vec<Placed>) -> Result<(Vec<Service>, Vec<Endpoint>)> {
@@ -21,6 +25,7 @@ pub fn connect(mut placed: Vec<Placed>) -> Result<(Vec<Service>, Vec<Endpoint>)>
         (rank, !service.built_in, service.built_in.then(|| service.name.text.clone()))
     });
     let order = start_order(&placed)?;
+    check_nodes(&placed)?;
     let mut endpoints = Vec::new();
     for (index, service) in placed.iter().enumerate() {
         let number = order.iter().take_while(|&&other| other != index).count();
@@ -33,13 +38,17 @@ pub fn connect(mut placed: Vec<Placed>) -> Result<(Vec<Service>, Vec<Endpoint>)>
     }
     let in_order: Vec<_> = order.iter().map(|&index| &placed[index]).collect();
     let bind = |need: &Need| {
+        if need.service.text == ALL {
+            let offered = endpoints.iter().enumerate().filter(|(_, it)| it.interface.name == need.interface.text);
+            return Ok((need.field.clone(), Binding::All(offered.map(|(number, _)| number).collect())));
+        }
         let provider = find(in_order.iter().copied(), &need.service)?;
         let offered = || endpoints.iter().enumerate().filter(|(_, endpoint)| endpoint.service == provider);
         let (endpoint, _) = offered().find(|(_, it)| it.interface.name == need.interface.text).ok_or_else(|| {
             let kind = format!("{} interface", need.service);
             need.interface.unknown(&kind, offered().map(|(_, endpoint)| &endpoint.interface.name))
         })?;
-        Ok((need.field.clone(), endpoint))
+        Ok((need.field.clone(), Binding::One(endpoint)))
     };
     let service = |placed: &&Placed| {
         Ok(Service {
@@ -50,6 +59,18 @@ pub fn connect(mut placed: Vec<Placed>) -> Result<(Vec<Service>, Vec<Endpoint>)>
         })
     };
     Ok((in_order.iter().map(service).collect::<Result<_>>()?, endpoints))
+}
+
+fn check_nodes(placed: &[Placed]) -> Result<()> {
+    let mut owners = HashMap::new();
+    for service in placed {
+        for (node, _) in &service.manifest.nodes {
+            if let Some(first) = owners.insert(&node.text, &service.name) {
+                return Err(node.place.error(format!("both {first} and {} offer /dev/{}", service.name, node.text)));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn find<'a>(services: impl Iterator<Item = &'a Placed> + Clone, name: &Word) -> Result<usize> {

@@ -48,14 +48,14 @@ pub fn run(options: &Options) -> Result<u8> {
     Kernel::check(&machine, options)?;
     let arguments = if options.command.is_empty() { vec![OsString::from("sh")] } else { options.command.clone() };
     let name = arguments[0].display();
-    let mut tree = root::populate(machine.arch, options)?;
+    let [agent, svc] = agent::build(machine.arch)?;
+    let mut tree = root::populate(machine.arch, &svc, options)?;
     let Some(path) = program::locate(&mut tree, &arguments[0], machine.arch)? else {
         eprintln!("tessera: {name}: no such program, in the guest or on the host");
         return Ok(NOT_FOUND);
     };
     let mebibytes = memory::choose(options.mem, tree.footprint()?, options.linux)?;
     let kernel = Kernel::prepare(&machine, options)?;
-    let agent = agent::build(machine.arch)?;
     let mut qemu = setup::qemu::command(machine.arch)?;
     if options.prepare_only {
         return Ok(0);

@@ -19,6 +19,7 @@ pub const PATH: [&str; 6] = ["/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin",
 /// Folders that the agent mounts over.
 pub const MOUNT_POINTS: [&str; 3] = ["/dev", "/proc", "/sys"];
 const AGENT: &str = "/init";
+const SVC: &str = "/usr/local/bin/svc";
 const PASSWD: &str = "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n";
 const GROUP: &str = "root:x:0:\ntty:x:5:\nnogroup:x:65534:\n";
 const HOSTS: &str = "127.0.0.1 localhost\n";
@@ -26,7 +27,7 @@ const HOSTS: &str = "127.0.0.1 localhost\n";
 const LMBENCH: &str = "lmbench";
 
 /// The root that `options` ask for, as yet without the agent.
-pub fn populate(arch: Arch, options: &Options) -> Result<Tree> {
+pub fn populate(arch: Arch, svc: &Path, options: &Options) -> Result<Tree> {
     let (built, packages): (Vec<_>, Vec<_>) =
         options.with.iter().map(String::as_str).partition(|&name| name == LMBENCH);
     let mut tree = match &options.debian_root {
@@ -40,7 +41,8 @@ pub fn populate(arch: Arch, options: &Options) -> Result<Tree> {
     tree.insert("/root", 0o700, Content::Folder)?;
     tree.insert("/tmp", 0o1777, Content::Folder)?;
     tree.insert("/etc/mtab", 0o777, Content::Link("../proc/self/mounts".into()))?;
-    add_busybox(&mut tree, &busybox::get(arch)?)?;
+    tree.insert(SVC, 0o755, Content::HostFile(svc.into()))?;
+    add_busybox(&mut tree, &busybox::for_guest(arch)?)?;
     if !built.is_empty() {
         tree.copy(&lmbench::programs(arch)?, PATH[0].as_ref())?;
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::apt::Apt;
 use crate::arch::Arch;
@@ -36,4 +36,20 @@ pub fn get(arch: Arch) -> Result<BusyBox> {
         Ok(fs::write(tree.join("applets"), applets)?)
     })?;
     Ok(BusyBox { program: tree.join("bin/busybox"), applets: fs::read_to_string(tree.join("applets"))? })
+}
+
+/// The same, with its applet `svc` renamed `svd`. This build's shell runs an applet in preference to anything on
+/// `PATH`, so it would hide Tessera's `svc`. The new name keeps the applet's place in the sorted list.
+pub fn for_guest(arch: Arch) -> Result<BusyBox> {
+    const NAME: &[u8] = b"\0svc\0svok\0";
+    let BusyBox { program, applets } = get(arch)?;
+    let folder =
+        Entry::new(format!("busybox-{arch}-svd"), format!("the guest's BusyBox for {arch}")).get(|folder| {
+            let mut bytes = fs::read(&program)?;
+            let place = bytes.windows(NAME.len()).position(|name| name == NAME).context("it has no applet `svc`")?;
+            bytes[place + 3] = b'd';
+            fs::copy(&program, folder.join("busybox"))?;
+            Ok(fs::write(folder.join("busybox"), bytes)?)
+        })?;
+    Ok(BusyBox { program: folder.join("busybox"), applets: applets.replace("/svc\n", "/svd\n") })
 }

@@ -2,6 +2,7 @@
 
 use super::Domain;
 use crate::clock;
+use crate::memory::{Frame, window};
 use alloc::vec::Vec;
 use elf::abi::{ET_DYN, PF_W, PF_X, PT_LOAD, R_AARCH64_RELATIVE, R_X86_64_RELATIVE, SHT_RELA};
 use elf::{ElfBytes, endian::LittleEndian};
@@ -9,7 +10,7 @@ use tessera_abi::layout::{ENTRY_STACKS, IMAGE, INFO};
 use tessera_abi::paging::Access;
 use tessera_abi::{Error, PAGE_SIZE, Result};
 use tessera_hal::gate::NEEDS_ENTRY_STACKS;
-use tessera_heap::fallible::TryGrow;
+use tessera_heap::fallible::{TryGrow, try_to_vec};
 
 /// The image's bytes at their offsets in the region, relocated for `base`.
 fn lay_out(file: &ElfBytes<'_, LittleEndian>, base: usize) -> Option<Vec<u8>> {
@@ -48,7 +49,7 @@ impl Domain {
     }
 
     /// Maps the image, and returns the address of its entry point. No page is both writable and executable.
-    pub(super) fn load(&self, image: &[u8]) -> Result<usize> {
+    pub(super) fn load(&mut self, image: &[u8]) -> Result<usize> {
         let file =
             ElfBytes::minimal_parse(image).ok().filter(|file| file.ehdr.e_type == ET_DYN).ok_or(Error::INVALID)?;
         let memory = lay_out(&file, self.base)
@@ -62,10 +63,29 @@ impl Domain {
                 _ => return Err(Error::INVALID),
             };
             let pages = segment.p_vaddr as usize & !(PAGE_SIZE - 1)..(segment.p_vaddr + segment.p_memsz) as usize;
+            if self.can_restart && access.contains(Access::WRITE) {
+                let bytes = try_to_vec(&memory[pages.start..pages.end.next_multiple_of(PAGE_SIZE)])?;
+                self.initial_data.try_push((self.base + pages.start, bytes))?;
+            }
             pages.step_by(PAGE_SIZE).try_for_each(|page| self.map_bytes(self.base + page, &memory[page..], access))?;
         }
         self.alias(self.base + INFO, &raw const clock::INFO as usize, Access::READ)?;
         Ok(self.base + file.ehdr.e_entry as usize)
+    }
+
+    /// Gives the writable pages of the image their first contents. The rest cannot have changed.
+    ///
+    /// # Safety
+    /// No thread may be in the domain.
+    pub(super) unsafe fn reset_data(&self) {
+        for (start, bytes) in &self.initial_data {
+            for (page, bytes) in (*start..).step_by(PAGE_SIZE).zip(bytes.chunks(PAGE_SIZE)) {
+                let frame = window::frame_in(self.root(), page).expect("an image stays mapped");
+                // SAFETY: the frame is the domain's, which is not using it, and the bytes fit in it.
+                let copy = |page: *mut u8| unsafe { page.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+                Frame::containing(frame).with_bytes(copy);
+            }
+        }
     }
 
     /// Maps the pages on which CPUs push the trap frames of an IC1 domain, where they do that.

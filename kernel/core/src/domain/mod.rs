@@ -1,30 +1,34 @@
-//! Protection domains: their memory, their authority, and their death.
+//! Protection domains: what each is, and what it may do.
 
+mod keeper;
+mod life;
 mod loader;
+mod memory;
 mod placement;
+mod pool;
 mod self_test;
 mod stack;
+mod status;
 
-pub(crate) use placement::{describe, load_all, start_services};
-pub(crate) use stack::Stack;
+pub(crate) use keeper::keep;
+pub(crate) use life::next_death;
+pub(crate) use placement::{at, load_all, start_services};
+pub(crate) use stack::{Account, Stack};
+pub(crate) use status::{describe, services};
 
 use crate::capability::Holder;
-use crate::memory::{AddressSpace, Frame, window};
+use crate::memory::AddressSpace;
 use crate::sync::{BootCell, SpinLock};
-use crate::{report, wait};
-use core::fmt;
+use alloc::vec::Vec;
 use core::ops::Range;
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use tessera_abi::boot::{Grants, NO_ENDPOINT};
-use tessera_abi::layout::{self, REGION_SIZE};
-use tessera_abi::paging::Access;
+use core::sync::atomic::{AtomicBool, Ordering};
+use tessera_abi::boot::{Grants, MAX_DOMAINS, NO_ENDPOINT};
+use tessera_abi::layout::REGION_SIZE;
 use tessera_abi::rpc::MAX_ENDPOINTS;
-use tessera_abi::{Error, PAGE_SIZE, Reply, Result};
+use tessera_abi::{Error, Reply, Result};
+use tessera_hal::copy;
 use tessera_hal::gate::Gate;
-use tessera_hal::paging::Entry;
-use tessera_hal::table::{Attributes, Owner, PhysAddr, Table};
-use tessera_hal::trap::Position;
-use tessera_hal::{copy, kernel_root};
+use tessera_hal::table::Owner;
 use tessera_heap::fallible::Arc;
 
 /// The function at which the kernel image's services are entered.
@@ -37,7 +41,7 @@ pub(crate) enum Class {
     Ic2,
 }
 
-/// A domain lasts as long as the system. All IC0 services are in one, the kernel image.
+/// The record lasts as long as the system, through each of the domain's lives. All IC0 services are in one, the kernel image.
 #[repr(C)]
 pub(crate) struct Domain {
     pub gate: Gate,
@@ -51,21 +55,21 @@ pub(crate) struct Domain {
     pub base: usize,
     owner: Owner,
     pub name: &'static str,
+    /// Its place in the manifest. The kernel image comes after all that can be there.
+    index: usize,
     grants: Grants,
+    /// The ticks that a thread may spend in it without sleeping or returning.
+    budget: u32,
+    can_restart: bool,
     pub capabilities: Holder,
-    stacks: SpinLock<stack::Pool>,
-    mappings_end: AtomicUsize,
-    heap: SpinLock<Heap>,
+    stacks: SpinLock<pool::Pool>,
+    memory: SpinLock<memory::Memory>,
+    /// The address and first contents of each writable part of its image, if it can restart.
+    initial_data: Vec<(usize, Vec<u8>)>,
+    life: SpinLock<life::Life>,
 }
 
-struct Heap {
-    /// How many bytes the domain has been given, and how many are mapped: more, after an attempt that failed.
-    given: usize,
-    mapped: usize,
-    limit: usize,
-}
-
-static KERNEL: Domain = Domain::new("kernel", Class::Ic0, 0, Owner::Core, None);
+static KERNEL: Domain = Domain::new("kernel", MAX_DOMAINS, Class::Ic0, 0, Owner::Core, None);
 static KERNEL_ENTRY: BootCell<Option<KernelEntry>> = BootCell::new(None);
 static ENDPOINTS: [BootCell<Option<&'static Domain>>; MAX_ENDPOINTS] = [const { BootCell::new(None) }; _];
 static PAGER_ENDPOINT: BootCell<u8> = BootCell::new(NO_ENDPOINT);
@@ -94,6 +98,7 @@ impl Domain {
     /// A domain with no memory and no way in yet. Only the kernel image has any authority from the start.
     const fn new(
         name: &'static str,
+        index: usize,
         class: Class,
         base: usize,
         owner: Owner,
@@ -109,11 +114,15 @@ impl Domain {
             base,
             owner,
             name,
+            index,
             grants: if trusted { Grants::all() } else { Grants::empty() },
+            budget: u32::MAX,
+            can_restart: false,
             capabilities: Holder::new(),
-            stacks: SpinLock::new(stack::Pool::new()),
-            mappings_end: AtomicUsize::new(base + layout::MAPPINGS.start),
-            heap: SpinLock::new(Heap { given: 0, mapped: 0, limit: if trusted { usize::MAX } else { 0 } }),
+            stacks: SpinLock::new(pool::Pool::new()),
+            memory: SpinLock::new(memory::Memory::new(if trusted { usize::MAX } else { 0 })),
+            initial_data: Vec::new(),
+            life: SpinLock::new(life::Life::new()),
         }
     }
 
@@ -182,72 +191,13 @@ impl Domain {
         unsafe { copy::copy(self.buffer(address, from.len())?, from.as_ptr(), from.len()) }.map_err(|_| Error::INVALID)
     }
 
-    /// Names its words to the wait queues.
+    /// Its bit in a set of domains.
+    pub(crate) fn bit(&self) -> u32 {
+        1 << self.index
+    }
+
+    /// Names its words to the wait queues. No other owner is so small a number.
     pub(crate) fn wait_owner(&self) -> usize {
-        core::ptr::from_ref(self) as usize
-    }
-
-    fn root(&self) -> Table {
-        self.space.as_ref().map_or_else(kernel_root, |space| space.root())
-    }
-
-    fn map_new(&self, address: usize, access: Access, fill: impl FnOnce(Frame)) -> Result<()> {
-        window::map_new(self.root(), address, Attributes::memory(self.owner, access), fill)
-    }
-
-    /// Maps a page of the core's window at an address of the domain.
-    pub(crate) fn alias(&self, address: usize, page: usize, access: Access) -> Result<()> {
-        let frame = window::frame_at(page).ok_or(Error::INVALID)?;
-        window::map(self.root(), address, Entry::leaf(frame, Attributes::memory(self.owner, access), 0))
-    }
-
-    /// Addresses for a token or a device.
-    pub(crate) fn reserve_mapping(&self, bytes: usize) -> Result<usize> {
-        if self.is_kernel() {
-            return window::reserve_shared(bytes);
-        }
-        window::reserve(&self.mappings_end, self.base + layout::MAPPINGS.end, bytes)
-    }
-
-    pub(crate) fn map_device(&self, page: PhysAddr) -> Result<usize> {
-        let (address, attributes) =
-            (self.reserve_mapping(PAGE_SIZE)?, Attributes { device: true, ..Attributes::data(self.owner) });
-        window::map(self.root(), address, Entry::leaf(page, attributes, 0)).map(|()| address)
-    }
-
-    /// Takes the capacity of a token out of the domain's memory limit, for good.
-    pub(crate) fn charge(&self, bytes: usize) -> Result<()> {
-        let mut heap = self.heap.lock();
-        let limit =
-            bytes.checked_next_multiple_of(PAGE_SIZE).and_then(|bytes| heap.limit.checked_sub(bytes.max(PAGE_SIZE)));
-        heap.limit = limit.filter(|&limit| limit >= heap.given).ok_or(Error::NO_MEMORY)?;
-        Ok(())
-    }
-
-    /// Extends the heap, within the manifest's limit, and returns the address of the new part.
-    pub(crate) fn grow_heap(&self, bytes: usize) -> Result<usize> {
-        let (start, mut heap) = (self.base + layout::HEAP.start, self.heap.lock());
-        let end = heap
-            .given
-            .checked_add(bytes)
-            .filter(|&end| end <= heap.limit.min(layout::HEAP.len()) && !self.is_kernel())
-            .ok_or(Error::NO_MEMORY)?;
-        while heap.mapped < end {
-            self.map_new(start + heap.mapped, Access::READ | Access::WRITE, |_| {})?;
-            heap.mapped += PAGE_SIZE;
-        }
-        Ok(start + core::mem::replace(&mut heap.given, end))
-    }
-
-    /// Ends the domain that the running thread is in. Each thread in it returns to its caller with `DEAD`: at once if it
-    /// sleeps there, at its next trap if it runs there, and when it comes back if it has gone on into another domain.
-    pub(crate) fn kill(&self, cause: fmt::Arguments<'_>, position: Position) {
-        self.live_in_ic1.store(false, Ordering::SeqCst);
-        if self.gate.closed.swap(true, Ordering::SeqCst) || self.name == self_test::NAME {
-            return;
-        }
-        log::error!("domain {} died: {cause}", self.name);
-        report::domain_backtrace(self, position);
-        wait::wake_owner(self.wait_owner());
+        self.index + 1
     }
 }

@@ -1,33 +1,53 @@
 //! The stacks on which a domain serves calls, each with the record of the call that has it.
 //!
 //! Each CPU keeps one for each endpoint, so the usual call takes no lock, and the stack is warm in its cache. The rest
-//! are in a pool that grows on demand. A thread holds one only while it is inside the domain.
+//! are in a [pool](super::pool). A thread holds one only while it is inside the domain.
 
-use super::Domain;
+use super::{Domain, placement, status};
 use crate::cpu::{self, Cpu};
 use crate::lease::Place;
-use crate::memory::{self, window};
 use crate::wait::{self, Key};
 use crate::{clock, thread};
 use alloc::boxed::Box;
 use core::cell::Cell;
 use core::mem::MaybeUninit;
+use tessera_abi::boot::MAX_SERVICES;
 use tessera_abi::call::{Rights, stack_tag};
-use tessera_abi::layout::{INBOX_OFFSET, STACK_SIZE, STACK_SLOT, STACKS};
-use tessera_abi::paging::Access;
+use tessera_abi::layout::{INBOX_OFFSET, STACK_SLOT};
 use tessera_abi::rpc::{Inbox, MAX_ENDPOINTS, MAX_LEASES};
-use tessera_abi::{Error, PAGE_SIZE, Reply, Result};
+use tessera_abi::{Error, Reply, Result};
+use tessera_hal::trap::Position;
 use tessera_heap::fallible::try_box;
 
-/// Where in the slot the pages that the core maps too begin.
-const SHARED_OFFSET: usize = INBOX_OFFSET / PAGE_SIZE * PAGE_SIZE;
-
-const SLOTS: usize = (STACKS.end - STACKS.start) / STACK_SLOT;
-/// The most threads that may sleep in one domain for as long as others please. The other slots keep it working.
-const MAX_SLEEPERS: usize = SLOTS * 2 / 3;
-/// Stacks for nested calls, which a domain has besides one for each endpoint on each CPU and one for each sleeper.
-const SPARE: usize = 2;
 const STACK_POLL: u64 = 1_000_000;
+/// A tick, as a stack's `spent` counts it.
+const ONE_TICK: u32 = 1 << u8::BITS;
+
+/// Whose time a stack's is: an endpoint's, or that of a service's own thread.
+#[derive(Clone, Copy)]
+pub(crate) struct Account(pub u8);
+
+impl Account {
+    pub(crate) const NONE: Self = Self(u8::MAX);
+
+    pub(super) fn own(service: u8) -> Self {
+        Self(MAX_ENDPOINTS as u8 + service)
+    }
+
+    pub(super) fn endpoint(self) -> Option<u8> {
+        (usize::from(self.0) < MAX_ENDPOINTS).then_some(self.0)
+    }
+
+    pub(super) fn service(self) -> Option<u8> {
+        let own = || Some(self.0 - MAX_ENDPOINTS as u8).filter(|&service| usize::from(service) < MAX_SERVICES);
+        self.endpoint().map_or_else(own, |endpoint| Some(placement::manifest().endpoints[usize::from(endpoint)]))
+    }
+
+    /// The account for a thread of the same service.
+    pub(super) fn of_service(self) -> Self {
+        self.service().map_or(Self::NONE, Self::own)
+    }
+}
 
 pub(crate) struct Stack {
     pub domain: &'static Domain,
@@ -37,6 +57,8 @@ pub(crate) struct Stack {
     pub top: usize,
     /// During a call: the caller's stack, unless the caller is the kernel image. In the pool: the next one.
     pub outer: Cell<Option<&'static Stack>>,
+    /// The call's [`Account`], and above that the ticks since it began or last slept: one store starts both.
+    spent: Cell<u32>,
     /// How many of the leases the call has. It is zero between calls.
     pub lease_count: Cell<usize>,
     pub leases: [Cell<MaybeUninit<Place>>; MAX_LEASES],
@@ -49,7 +71,8 @@ impl Stack {
     pub(super) fn new(domain: &'static Domain, inbox: usize, top: usize) -> Result<&'static Self> {
         let (outer, lease_count, leases) =
             (Cell::new(None), Cell::new(0), [const { Cell::new(MaybeUninit::uninit()) }; _]);
-        Ok(Box::leak(try_box(Self { domain, inbox: inbox as *mut Inbox, top, outer, lease_count, leases })?))
+        let (inbox, spent) = (inbox as *mut Inbox, Cell::new(Account::NONE.0.into()));
+        Ok(Box::leak(try_box(Self { domain, inbox, top, outer, spent, lease_count, leases })?))
     }
 
     /// A stack of the domain behind an endpoint. Interrupts are masked.
@@ -69,8 +92,10 @@ impl Stack {
     fn take_slowly(endpoint: u8) -> Result<&'static Self> {
         let domain = super::serving(endpoint).ok_or(Error::DEAD)?;
         loop {
-            match Self::ready(cpu::current(), endpoint).map_or_else(|| domain.take_pooled_stack(), Ok) {
-                Err(_) if thread::current().serving.get().is_none() => {
+            domain.await_life()?;
+            let is_nested = thread::current().serving.get().is_some();
+            match Self::ready(cpu::current(), endpoint).map_or_else(|| domain.take_pooled_stack(is_nested), Ok) {
+                Err(_) if !is_nested => {
                     // The wait can only time out. A stack that returns to a CPU wakes no one, to keep that cheap.
                     let _ = wait::wait(Key::of(domain), wait::ANY, || Ok(true), clock::now() + STACK_POLL, false);
                 }
@@ -100,9 +125,42 @@ impl Stack {
         reply
     }
 
-    pub(crate) fn return_to_pool(&'static self) {
-        let mut pool = self.domain.stacks.lock();
-        self.outer.set(pool.free.replace(self));
+    /// Returns the stacks that this CPU keeps for dead domains. Interrupts are masked.
+    #[cold]
+    pub(crate) fn give_up_dead(cpu: &Cpu) {
+        let dead = cpu.stacks.iter().filter(|ready| ready.get().is_some_and(|stack| stack.domain.is_dead()));
+        dead.filter_map(Cell::take).for_each(Self::return_to_pool);
+    }
+
+    /// Starts to count the time of a call.
+    #[inline(always)]
+    pub(crate) fn open_account(&self, account: Account) {
+        self.spent.set(account.0.into());
+    }
+
+    pub(super) fn account(&self) -> Account {
+        Account(self.spent.get() as u8)
+    }
+
+    /// Charges a tick to the running thread's innermost call, which has this stack.
+    pub(crate) fn count_tick(&self) {
+        self.spent.update(|spent| spent.checked_add(ONE_TICK).unwrap_or(spent));
+        self.account().service().inspect(|&service| status::count_tick(service));
+    }
+
+    /// Ends the domain if that call has spent its budget.
+    #[inline]
+    pub(crate) fn check_budget(&self, position: Position) {
+        if self.spent.get() / ONE_TICK > self.domain.budget {
+            let budget = u64::from(self.domain.budget) * thread::TICK / 1_000_000;
+            let cause = format_args!("it hung: a thread spent its `cpu-budget` of {budget}ms without a pause");
+            self.domain.crash(cause, Some(position));
+        }
+    }
+
+    /// Gives each of the running thread's calls its whole budget again.
+    pub(crate) fn renew_budgets() {
+        thread::current().stacks().for_each(|stack| stack.open_account(stack.account()));
     }
 
     #[inline(always)]
@@ -119,7 +177,7 @@ impl Stack {
     /// Whether the domain has left a wake-up in the inbox.
     #[inline(always)]
     pub(crate) fn has_wake(&self) -> bool {
-        // SAFETY: the inbox is mapped for good. The domain can write it, so what is read there is only a hint.
+        // SAFETY: the inbox is mapped while a call has the stack. The domain can write it, so what is read there is only a hint.
         unsafe { (&raw const (*self.inbox).wake_token).read_volatile() != 0 }
     }
 
@@ -141,96 +199,5 @@ impl Stack {
     pub(crate) fn has_tag(&self, tag: u32) -> bool {
         let slot = self.top - INBOX_OFFSET;
         (stack_tag(slot)..=stack_tag(slot + STACK_SLOT - 1)).contains(&tag)
-    }
-}
-
-pub(super) struct Pool {
-    free: Option<&'static Stack>,
-    slots_used: usize,
-    /// How many stacks there must be: so that the calls that free memory, or wake sleepers, can always be made.
-    needed: usize,
-    sleepers: usize,
-    /// The core's addresses for the next slot, and how much of that slot an attempt that failed has mapped.
-    partial: Option<(usize, usize)>,
-}
-
-impl Pool {
-    pub(super) const fn new() -> Self {
-        Self { free: None, slots_used: 0, needed: SPARE, sleepers: 0, partial: None }
-    }
-}
-
-impl Domain {
-    pub(crate) fn take_pooled_stack(&'static self) -> Result<&'static Stack> {
-        let mut pool = self.stacks.lock();
-        match pool.free {
-            Some(stack) => {
-                pool.free = stack.outer.take();
-                Ok(stack)
-            }
-            None => self.make_stack(&mut pool),
-        }
-    }
-
-    /// Makes sure of one more stack, for good.
-    pub(super) fn reserve_stack(&'static self) -> Result<()> {
-        self.reserve_in(&mut self.stacks.lock())
-    }
-
-    fn reserve_in(&'static self, pool: &mut Pool) -> Result<()> {
-        while pool.slots_used <= pool.needed {
-            let stack = self.make_stack(pool)?;
-            stack.outer.set(pool.free.replace(stack));
-        }
-        pool.needed += 1;
-        Ok(())
-    }
-
-    /// Lets the running thread sleep for any length of time on the stack that it holds, if another can take its place.
-    pub(crate) fn with_sleeper(&'static self, sleep: impl FnOnce() -> Result<()>) -> Result<()> {
-        if self.is_kernel() {
-            return sleep();
-        }
-        {
-            let mut pool = self.stacks.lock();
-            if pool.sleepers == MAX_SLEEPERS || pool.slots_used <= pool.needed && !memory::has_spare_frames() {
-                return Err(Error::NO_MEMORY);
-            }
-            self.reserve_in(&mut pool)?;
-            pool.sleepers += 1;
-        }
-        let outcome = sleep();
-        let mut pool = self.stacks.lock();
-        (pool.sleepers, pool.needed) = (pool.sleepers - 1, pool.needed - 1);
-        outcome
-    }
-
-    fn make_stack(&'static self, pool: &mut Pool) -> Result<&'static Stack> {
-        let slot = self.base + STACKS.start + pool.slots_used * STACK_SLOT;
-        if pool.slots_used == SLOTS {
-            return Err(Error::NO_MEMORY);
-        }
-        let (shared, mapped_from) = match &mut pool.partial {
-            Some(partial) => partial,
-            none => none.insert((window::reserve_inbox(STACK_SLOT - SHARED_OFFSET)?, STACK_SLOT)),
-        };
-        if window::frame_at(*shared).is_none() {
-            window::populate(*shared..*shared + STACK_SLOT - SHARED_OFFSET)?;
-        }
-        // The kernel image runs its services on the thread's kernel stack, and needs only the inbox.
-        while !self.is_kernel() && *mapped_from > STACK_SLOT - STACK_SIZE {
-            let offset = *mapped_from - PAGE_SIZE;
-            match offset.checked_sub(SHARED_OFFSET) {
-                Some(within) => self.alias(slot + offset, *shared + within, Access::READ | Access::WRITE)?,
-                None => self.map_new(slot + offset, Access::READ | Access::WRITE, |_| {})?,
-            }
-            *mapped_from = offset;
-        }
-        let inbox = *shared + INBOX_OFFSET - SHARED_OFFSET;
-        let top = if self.is_kernel() { inbox } else { slot + INBOX_OFFSET };
-        let stack = Stack::new(self, inbox, top)?;
-        pool.slots_used += 1;
-        pool.partial = None;
-        Ok(stack)
     }
 }

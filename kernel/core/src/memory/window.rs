@@ -1,5 +1,6 @@
 //! Mapping memory that is never paged: the core's window, and the regions of domains.
 
+use super::AddressSpace;
 use super::frame::{FREE, Frame, Purpose};
 use crate::cpu;
 use crate::sync::SpinLock;
@@ -16,7 +17,7 @@ static TOKENS_END: AtomicUsize = AtomicUsize::new(layout::TOKENS.start);
 static INBOXES_END: AtomicUsize = AtomicUsize::new(layout::INBOXES.start);
 
 /// Takes `bytes` from the addresses that `next` hands out up to `end`, with an unmapped page after them.
-pub(crate) fn reserve(next: &AtomicUsize, end: usize, bytes: usize) -> Result<usize> {
+fn reserve(next: &AtomicUsize, end: usize, bytes: usize) -> Result<usize> {
     let advance = |start: usize| start.checked_add(bytes)?.checked_add(PAGE_SIZE).filter(|&next| next <= end);
     next.fetch_update(Relaxed, Relaxed, advance).map_err(|_| Error::NO_MEMORY)
 }
@@ -58,14 +59,19 @@ pub(crate) fn populate(pages: Range<usize>) -> Result<()> {
     })
 }
 
-fn entry_at(address: usize) -> Option<(Table, Entry)> {
-    let table = kernel_root().descend(address, 0, |_, _| None)?;
+fn entry_at(root: Table, address: usize) -> Option<(Table, Entry)> {
+    let table = root.descend(address, 0, |_, _| None)?;
     Some((table, table.get(index(address, 0)))).filter(|(_, entry)| !entry.is_empty())
+}
+
+/// The frame behind a page that [`map`] has mapped.
+pub(crate) fn frame_in(root: Table, address: usize) -> Option<PhysAddr> {
+    entry_at(root, address).map(|(_, entry)| entry.address())
 }
 
 /// The frame behind a page of the core's window, outside the direct map.
 pub(crate) fn frame_at(address: usize) -> Option<PhysAddr> {
-    entry_at(address).map(|(_, entry)| entry.address())
+    frame_in(kernel_root(), address)
 }
 
 /// Unmaps pages of the kernel half, and frees the frames that were new.
@@ -73,11 +79,24 @@ pub(crate) fn frame_at(address: usize) -> Option<PhysAddr> {
 /// # Safety
 /// Nothing may use the pages again.
 pub(crate) unsafe fn release(pages: Range<usize>) {
-    let each = || pages.clone().step_by(PAGE_SIZE).filter_map(|page| Some((index(page, 0), entry_at(page)?)));
+    // SAFETY: the caller's promise.
+    unsafe { release_in(None, pages) }
+}
+
+/// The same in the space of an IC2 domain, if one is given.
+///
+/// # Safety
+/// As for `release`.
+pub(crate) unsafe fn release_in(space: Option<&AddressSpace>, pages: Range<usize>) {
+    let root = space.map_or_else(kernel_root, AddressSpace::root);
+    let each = || pages.clone().step_by(PAGE_SIZE).filter_map(|page| Some((index(page, 0), entry_at(root, page)?)));
     // An entry without access remembers its frame until every CPU has forgotten it.
     each().for_each(|(index, (table, entry))| table.set(index, entry.restricted(tessera_abi::paging::Access::empty())));
     let _masked = crate::sync::Masked::new();
-    tlb::flush_kernel(pages.clone());
+    match space {
+        Some(space) => space.translation.flush(pages.clone()),
+        None => tlb::flush_kernel(pages.clone()),
+    }
     for (index, (table, entry)) in each() {
         table.set(index, Entry::EMPTY);
         if entry.is_owned() {

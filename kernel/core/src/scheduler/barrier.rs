@@ -1,6 +1,7 @@
 //! Making other CPUs order their memory accesses and instruction fetches, so that programs need not do so themselves.
 
 use crate::cpu::{self, Cpu};
+use crate::domain::Stack;
 use crate::sync::Masked;
 use crate::thread;
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -25,12 +26,13 @@ pub(crate) fn pass_barrier(cpu: &Cpu) {
     let asked = barriers.asked.load(SeqCst);
     if asked != barriers.passed.load(SeqCst) {
         thread::current().recall();
+        Stack::give_up_dead(cpu);
         barriers.passed.store(asked, SeqCst);
     }
 }
 
-/// Returns once each CPU in the set has passed a full barrier, and has recalled the thread that it was running.
-/// Interrupts must not be masked.
+/// Returns once each CPU in the set has passed a full barrier, has recalled the thread that it was running, and keeps
+/// no stack of a dead domain. Interrupts must not be masked.
 pub fn barrier(cpus: u32) {
     let chosen = || cpu::all().iter().filter(move |cpu| cpus & cpu.bit() != 0);
     let mut tickets = [0; MAX_CPUS];

@@ -7,7 +7,8 @@ use crate::thread::{self, Thread};
 use crate::{clock, wait};
 use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
-use tessera_abi::{Error, Result};
+use tessera_abi::layout::STACK_SIZE;
+use tessera_abi::{Error, PAGE_SIZE, Result};
 use tessera_hal::interrupt;
 
 /// What a thread has used. Time in services is its own, since it runs there itself.
@@ -23,6 +24,12 @@ pub struct Usage {
     pub involuntary_switches: u64,
     /// Page faults of its program.
     pub faults: u64,
+    /// The part of its system time that was spent in IC1 and IC2.
+    pub service_time: u64,
+    /// The bytes by which services' heaps and tokens have grown in its calls.
+    pub service_growth: u64,
+    /// The bytes of services' stacks that it is asleep on now.
+    pub service_stacks: u64,
 }
 
 /// The total time is exact. Ticks sample how it divides, so that no system call pays for reading the clock.
@@ -58,7 +65,13 @@ impl Account {
         let system_time = share.clamp(system, runtime - user);
         self.reported.set((runtime - system_time, system_time));
         let [involuntary_switches, voluntary_switches] = self.switches.each_ref().map(Cell::get);
-        Usage { user_time: runtime - system_time, system_time, voluntary_switches, involuntary_switches, faults: 0 }
+        Usage {
+            user_time: runtime - system_time,
+            system_time,
+            voluntary_switches,
+            involuntary_switches,
+            ..Usage::default()
+        }
     }
 }
 
@@ -128,7 +141,14 @@ impl Thread {
     pub fn usage(&self) -> Usage {
         self.with_queue(|_, queue| {
             queue.charge(clock::now());
-            Usage { faults: self.faults.get(), ..self.schedule.account.usage(self.schedule.entity.runtime.get()) }
+            let usage = self.schedule.account.usage(self.schedule.entity.runtime.get());
+            Usage {
+                faults: self.faults.get(),
+                service_time: (self.service_ticks.get() * super::TICK).min(usage.system_time),
+                service_growth: self.service_pages.get() * PAGE_SIZE as u64,
+                service_stacks: u64::from(self.sleeping_stacks.load(Relaxed)) * STACK_SIZE as u64,
+                ..usage
+            }
         })
     }
 

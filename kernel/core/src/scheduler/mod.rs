@@ -371,6 +371,10 @@ pub(crate) fn timer_expired(cpu: &'static Cpu, from_program: bool) {
         let mut queue = scheduler.queue.lock();
         thread.schedule.account.sample(from_program);
         queue.account.sample(from_program);
+        if let Some(stack) = thread.serving.get().filter(|stack| !stack.domain.is_kernel()) {
+            stack.count_tick();
+            thread.service_ticks.add(1);
+        }
         thread.recall();
         queue.kicked = true;
         balance::share_load(cpu, queue);

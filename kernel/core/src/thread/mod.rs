@@ -47,6 +47,12 @@ pub struct Thread {
     /// The address, length and direction of the lease copy that last met an absent page of its program.
     pub(crate) lease_fault: Cell<(usize, usize, bool)>,
     pub(crate) faults: Counter,
+    /// The pages that services' heaps and tokens have grown by in its calls.
+    pub(crate) service_pages: Counter,
+    /// The ticks that found it in a service.
+    pub(crate) service_ticks: Counter,
+    /// How many services' stacks it is asleep on.
+    pub(crate) sleeping_stacks: AtomicU8,
     pub(crate) thread_pointer: Cell<usize>,
     /// It is loaded whenever the thread runs, and is zero for nearly all.
     pub(crate) second_pointer: Cell<usize>,
@@ -92,6 +98,9 @@ impl Thread {
             user_space: Cell::new(null()),
             lease_fault: Cell::new((0, 0, false)),
             faults: Counter::new(),
+            service_pages: Counter::new(),
+            service_ticks: Counter::new(),
+            sleeping_stacks: AtomicU8::new(0),
             thread_pointer: Cell::new(0),
             second_pointer: Cell::new(0),
             runs_program: Cell::new(false),
@@ -251,13 +260,27 @@ impl Thread {
         self.serving.get().map_or_else(domain::kernel, |stack| stack.domain)
     }
 
+    /// The stacks of the calls that it is in, from the innermost. It must be the running thread, or not run.
+    pub(crate) fn stacks(&self) -> impl Iterator<Item = &'static Stack> {
+        core::iter::successors(self.serving.get(), |stack| stack.outer.get())
+    }
+
+    /// A bit for each domain that the running thread is in. Its waits in services have this as their mask.
+    pub(crate) fn domains(&self) -> u32 {
+        self.stacks().fold(domain::kernel().bit(), |bits, stack| bits | stack.domain.bit())
+    }
+
+    /// Whether one of those has died, so that it must return.
+    pub(crate) fn is_orphan(&self) -> bool {
+        self.stacks().any(|stack| stack.domain.is_dead())
+    }
+
     /// Whether a thread that is not running has a stack with this tag in the domain.
     pub(crate) fn has_stack(&self, domain: &Domain, tag: u32) -> bool {
         if domain.is_kernel() {
             return self.stack.as_ref().is_some_and(|stack| stack_tag(stack.top() - 1) == tag);
         }
-        let mut held = core::iter::successors(self.serving.get(), |stack| stack.outer.get());
-        held.any(|stack| core::ptr::eq(stack.domain, domain) && stack.has_tag(tag))
+        self.stacks().any(|stack| core::ptr::eq(stack.domain, domain) && stack.has_tag(tag))
     }
 
     #[inline(always)]

@@ -15,7 +15,9 @@ use crate::tree::{Place, Tree};
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
 use tessera_api::readiness::ALWAYS_READY;
-use tessera_api::{Executable, Handle, Metadata, Opened, Origin, Viewer, device_parts, is_terminal_major};
+use tessera_api::{
+    Executable, Handle, Metadata, Opened, Origin, SERVICE_MAJOR, Viewer, device_parts, is_terminal_major,
+};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, Text, try_to_vec};
 
@@ -182,7 +184,7 @@ impl FileService {
     #[inline(always)]
     fn prepare(&self, reserved: Reserved<'_>, flags: Flags, caller: &Caller, viewer: Viewer) -> Result<Opened> {
         let Reserved { handle, slot, inode, mount_flags } = reserved;
-        let mut opened = Opened { handle, readiness: ALWAYS_READY, kind: inode.kind, terminal: 0 };
+        let mut opened = Opened { handle, readiness: ALWAYS_READY, kind: inode.kind, device: 0 };
         let untraced = flags.has(O_NOATIME) || (inode.kind == S_IFDIR && mount_flags & MS_NODIRATIME != 0);
         let mut description = Description::new(inode, mount_flags | if untraced { MS_NOATIME } else { 0 });
         (description.readable, description.writable) = (flags.reads(), flags.writes());
@@ -236,8 +238,9 @@ impl FileService {
                 if links == 0 && inode.file_system.kind == Type::PseudoTerminals {
                     return Err(EIO);
                 }
-                if is_terminal_major(device_parts(number).0) {
-                    opened.terminal = number;
+                let (major, _) = device_parts(number);
+                if is_terminal_major(major) || major == SERVICE_MAJOR {
+                    opened.device = number;
                     return Ok(Target::Elsewhere);
                 }
                 Device::numbered(number).map(Target::Device).ok_or(ENXIO)

@@ -88,7 +88,7 @@ fn the_system_fills_dev_and_sys() {
 
     root.fs.add_pseudo_terminal(12, CredentialId(1000)).unwrap();
     let opened = root.fs.open(root.as_user(1000).origin, b"/dev/pts/12", O_RDWR, 0).unwrap();
-    assert_eq!(opened.terminal, device_number(PSEUDO_TERMINAL_MAJOR, 12));
+    assert_eq!(opened.device, device_number(PSEUDO_TERMINAL_MAJOR, 12));
     root.fs.remove_pseudo_terminal(12).unwrap();
     assert_eq!(root.ls("/dev/pts"), ". .. ptmx");
 }

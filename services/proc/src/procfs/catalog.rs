@@ -37,7 +37,7 @@ struct Entry {
 /// Entries are only added, so an index is good for ever.
 pub struct Catalog {
     entries: Vec<Entry>,
-    /// Whether the suppliers have been asked. That waits for the first need, since they may start after this service.
+    /// Whether the suppliers have answered. That waits for the first need, since they may start after this service.
     complete: bool,
 }
 
@@ -102,9 +102,9 @@ impl Catalog {
 }
 
 impl ProcessManager {
-    fn suppliers(&self) -> [&dyn Supplier; 5] {
-        let needs = &self.needs;
-        [self, needs.file_reports, needs.memory_reports, needs.ipc_reports, needs.network_reports]
+    /// One of the other services, or this one after the last of them.
+    fn supplier(&self, index: usize) -> &dyn Supplier {
+        self.needs.suppliers.get(index).map_or(self, |provider| provider.peer)
     }
 
     /// The catalog, with every supplier's files in it.
@@ -114,9 +114,12 @@ impl ProcessManager {
             return Ok(catalog);
         }
         drop(catalog);
-        for (index, supplier) in self.suppliers().into_iter().enumerate() {
-            // A service that has died supplies nothing.
-            for (number, file) in (0..).map_while(|number| Some((number, supplier.supplied_file(number).ok()?))) {
+        let mut complete = true;
+        for index in 0..=self.needs.suppliers.len() {
+            for number in 0.. {
+                // A service that is not running is asked again next time.
+                let file = self.supplier(index).supplied_file(number).inspect_err(|&error| complete &= error == ENOENT);
+                let Ok(file) = file else { break };
                 let path = file.path.as_flattened().split(|&byte| byte == 0).next().unwrap_or_default();
                 match self.catalog.lock().add_path(path, file.mode, Source::Supplied(index, number)) {
                     // Another thread is doing the same.
@@ -127,7 +130,7 @@ impl ProcessManager {
             }
         }
         let mut catalog = self.catalog.lock();
-        catalog.complete = true;
+        catalog.complete |= complete;
         Ok(catalog)
     }
 
@@ -147,7 +150,7 @@ impl ProcessManager {
             Source::Published(ref bytes) => text.0.try_extend(bytes),
             Source::Supplied(supplier, file) => {
                 drop(catalog);
-                return self.suppliers()[supplier].supply(viewer, file, into);
+                return self.supplier(supplier).supply(viewer, file, into);
             }
         }?;
         copy_out(&text.0, into)
@@ -155,7 +158,7 @@ impl ProcessManager {
 
     pub(super) fn tune_machine(&self, index: u32, text: &[u8]) -> Result<()> {
         let Source::Supplied(supplier, file) = self.catalog.lock().entry(index)?.source else { return Err(EINVAL) };
-        self.suppliers()[supplier].tune(file, text)
+        self.supplier(supplier).tune(file, text)
     }
 
     pub(super) fn add_published(&self, name: &[u8], text: &[u8]) -> Result<()> {

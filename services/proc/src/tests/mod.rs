@@ -17,7 +17,8 @@ use std::{format, vec};
 use tessera_api::errno::*;
 use tessera_api::*;
 use tessera_sdk::sync::Mutex;
-use tessera_sdk::{Lease, LeaseMut, MemoryObject, Result, Shared, Token};
+use tessera_sdk::testing::peer;
+use tessera_sdk::{Lease, LeaseMut, MemoryObject, Provider, Result, Shared, Token};
 
 const ROOT: CredentialId = CredentialId::ROOT;
 const KEEP: u32 = u32::MAX;
@@ -42,10 +43,7 @@ impl System {
         let needs = Needs {
             tasks: peers,
             inspection: peers,
-            file_reports: peers,
-            network_reports: peers,
-            memory_reports: peers,
-            ipc_reports: peers,
+            suppliers: peer([Provider { service: "peers", nodes: &[], peer: peers as _ }]),
             memory: peers,
             files: peers,
             stream: peers,

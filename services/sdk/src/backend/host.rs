@@ -6,9 +6,10 @@ extern crate std;
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::collections::HashMap;
 use std::sync::{Condvar, LazyLock, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tessera_abi::call::Call;
-use tessera_abi::{Error, PAGE_SIZE, Reply, Result, info::Info};
+use tessera_abi::info::{Info, counter};
+use tessera_abi::{Error, PAGE_SIZE, Reply, Result};
 use zerocopy::TryFromBytes;
 
 const PAGE: u64 = PAGE_SIZE as u64;
@@ -16,7 +17,8 @@ const PAGE: u64 = PAGE_SIZE as u64;
 #[derive(Default)]
 struct Model {
     last_handle: u64,
-    tokens: HashMap<u64, u64>,
+    /// The address, length and capacity of each.
+    tokens: HashMap<u64, [u64; 3]>,
     objects: HashMap<u64, HashMap<u64, [u8; PAGE_SIZE]>>,
 }
 
@@ -25,7 +27,11 @@ static MODEL: LazyLock<Mutex<Model>> = LazyLock::new(Mutex::default);
 static WOKEN: Condvar = Condvar::new();
 
 pub(crate) fn info() -> &'static Info {
-    static INFO: LazyLock<Info> = LazyLock::new(|| Info::new(tessera_abi::info::counter(), 1 << 32));
+    static INFO: LazyLock<Info> = LazyLock::new(|| {
+        let (start, origin) = (Instant::now(), counter());
+        std::thread::sleep(Duration::from_millis(2));
+        Info::new(origin, ((start.elapsed().as_nanos() << 32) / u128::from(counter() - origin)) as u64)
+    });
     &INFO
 }
 
@@ -61,11 +67,16 @@ unsafe fn serve(call: Call, [a, b, c, d, e]: [u64; 5]) -> Result<u64> {
         Call::CapabilityShare => return Ok(a),
         Call::CapabilityDelete => drop(model.objects.remove(&a)),
         Call::TokenCreate => {
-            let memory = std::vec![0u128; (a as usize).div_ceil(16)].leak();
-            model.tokens.insert(handle, memory.as_mut_ptr() as u64);
+            let memory = std::vec![0u128; a.next_multiple_of(PAGE) as usize / 16].leak();
+            model.tokens.insert(handle, [memory.as_mut_ptr() as u64, 0, a.next_multiple_of(PAGE)]);
             return Ok(handle);
         }
-        Call::TokenMap | Call::TokenGrow => return model.tokens.get(&a).copied().ok_or(Error::BAD_HANDLE),
+        Call::TokenMap => return model.tokens.get(&a).map(|token| token[0]).ok_or(Error::BAD_HANDLE),
+        Call::TokenGrow => {
+            let [_, length, capacity] = model.tokens.get_mut(&a).ok_or(Error::BAD_HANDLE)?;
+            *length = Some(b.next_multiple_of(PAGE).max(*length)).filter(|it| it <= capacity).ok_or(Error::INVALID)?;
+            return Ok(*length);
+        }
         Call::ObjectCreate => {
             model.objects.insert(handle, HashMap::new());
             return Ok(handle);

@@ -5,8 +5,9 @@
 mod platform;
 
 pub(crate) use platform::{info, wake_later};
-use tessera_abi::Result;
 use tessera_abi::call::Call;
+use tessera_abi::rpc::{Parcel, REGISTER_WORDS, Selector};
+use tessera_abi::{Reply, Result};
 
 /// Calls the core.
 ///
@@ -17,6 +18,15 @@ pub(crate) unsafe fn call_with_memory<const N: usize>(call: Call, arguments: [u6
     let word = |index: usize| arguments.get(index).copied().unwrap_or(0);
     // SAFETY: the caller's promise.
     unsafe { platform::call(call as u64, word(0), word(1), word(2), word(3), word(4)) }.result()
+}
+
+/// Calls any endpoint.
+///
+/// # Safety
+/// Whatever the selector's shape names in the parcel must be valid for the whole call.
+pub(crate) unsafe fn call_endpoint(selector: Selector, [a, b, c, d]: [u64; REGISTER_WORDS], parcel: &Parcel) -> Reply {
+    // SAFETY: the caller's promise.
+    unsafe { platform::call(selector.0, a, b, c, d, core::ptr::from_ref(parcel) as u64) }
 }
 
 /// Makes a call whose arguments are all numbers and handles.

@@ -1,15 +1,16 @@
 //! The types that can cross between domains.
 
 use super::{Incoming, Outgoing};
-use crate::{Lease, LeaseMut, Result};
+use crate::{Error, Lease, LeaseMut, Result};
 use core::marker::PhantomData;
 use core::ptr::copy_nonoverlapping;
+use tessera_abi::rpc::{MAX_LEASES, REGISTER_WORDS, SPILL_WORDS};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Data without pointers or padding, of which any bytes are a value. Give a struct `#[plain]`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not plain data",
-    note = "use integers, arrays or a `#[plain]` struct"
+    note = "use integers, arrays, a `Label` for text, or a `#[plain]` struct"
 )]
 pub trait Plain: FromBytes + IntoBytes + Immutable + Copy {
     /// Replaces each capability inside by one that the receiver holds.
@@ -59,12 +60,42 @@ pub(super) fn from_words<T: Plain>(mut next: impl FnMut() -> u64) -> T {
     value
 }
 
+/// What an argument takes of a call.
+#[derive(Clone, Copy, Debug)]
+pub enum Room {
+    /// So many words.
+    Words(usize),
+    /// A byte string that is sent.
+    Input,
+    /// One that comes back.
+    Output,
+    /// A lease, and a word for its length.
+    Lease,
+}
+
+/// Whether one call can carry all of these.
+pub const fn fits(mut arguments: &[Room]) -> bool {
+    let (mut words, mut inputs, mut outputs, mut leases) = (0, 0, 0, 0);
+    while let [first, others @ ..] = arguments {
+        match first {
+            Room::Words(count) => words += *count,
+            Room::Input => inputs += 1,
+            Room::Output => outputs += 1,
+            Room::Lease => leases += 1,
+        }
+        arguments = others;
+    }
+    words + leases <= REGISTER_WORDS + SPILL_WORDS && inputs + outputs <= 2 && outputs <= 1 && leases <= MAX_LEASES
+}
+
 /// What an interface's method can take.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot cross between domains",
-    note = "use plain data, `bool`, `&[u8]`, `&mut [u8]`, `Lease` or `LeaseMut`"
+    note = "use plain data, `bool`, `&str`, `&[u8]`, `&mut [u8]`, `Lease` or `LeaseMut`"
 )]
 pub trait Argument<'a>: Sized {
+    /// What it takes of a call.
+    const ROOM: Room;
     /// Adds it to a call.
     fn send(self, call: &mut Outgoing<'a>) -> Result<()>;
     /// Takes it from a call.
@@ -72,6 +103,8 @@ pub trait Argument<'a>: Sized {
 }
 
 impl<'a, T: Plain> Argument<'a> for T {
+    const ROOM: Room = Room::Words(words_in::<T>());
+
     #[inline(always)]
     fn send(mut self, call: &mut Outgoing<'a>) -> Result<()> {
         self.share_with(call.endpoint().into())?;
@@ -85,6 +118,8 @@ impl<'a, T: Plain> Argument<'a> for T {
 }
 
 impl<'a> Argument<'a> for bool {
+    const ROOM: Room = Room::Words(1);
+
     #[inline(always)]
     fn send(self, call: &mut Outgoing<'a>) -> Result<()> {
         call.word(self.into())
@@ -97,6 +132,8 @@ impl<'a> Argument<'a> for bool {
 }
 
 impl<'a> Argument<'a> for &'a [u8] {
+    const ROOM: Room = Room::Input;
+
     #[inline(always)]
     fn send(self, call: &mut Outgoing<'a>) -> Result<()> {
         call.input(self)
@@ -108,7 +145,23 @@ impl<'a> Argument<'a> for &'a [u8] {
     }
 }
 
+impl<'a> Argument<'a> for &'a str {
+    const ROOM: Room = Room::Input;
+
+    #[inline(always)]
+    fn send(self, call: &mut Outgoing<'a>) -> Result<()> {
+        call.input(self.as_bytes())
+    }
+
+    #[inline(always)]
+    fn receive(call: &mut Incoming<'a>) -> Result<Self> {
+        str::from_utf8(call.input()?).map_err(|_| Error::INVALID)
+    }
+}
+
 impl<'a> Argument<'a> for &'a mut [u8] {
+    const ROOM: Room = Room::Output;
+
     #[inline(always)]
     fn send(self, call: &mut Outgoing<'a>) -> Result<()> {
         call.output(self)
@@ -121,6 +174,8 @@ impl<'a> Argument<'a> for &'a mut [u8] {
 }
 
 impl<'a> Argument<'a> for Lease<'a> {
+    const ROOM: Room = Room::Lease;
+
     #[inline(always)]
     fn send(self, call: &mut Outgoing<'a>) -> Result<()> {
         call.lend(self.0.loan(false))
@@ -133,6 +188,8 @@ impl<'a> Argument<'a> for Lease<'a> {
 }
 
 impl<'a> Argument<'a> for LeaseMut<'a> {
+    const ROOM: Room = Room::Lease;
+
     #[inline(always)]
     fn send(self, call: &mut Outgoing<'a>) -> Result<()> {
         call.lend(self.0.loan(true))

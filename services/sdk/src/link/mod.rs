@@ -6,7 +6,7 @@ mod outgoing;
 
 use crate::{Error, Result, Service};
 use alloc::boxed::Box;
-pub use argument::{Argument, Plain};
+pub use argument::{Argument, Plain, Room, fits};
 use core::marker::PhantomData;
 pub use incoming::{Incoming, Request};
 pub use outgoing::{Outgoing, Spill};
@@ -30,6 +30,17 @@ pub struct Remote<G, const ENDPOINT: u8>(PhantomData<fn(G)>);
 impl<G, const ENDPOINT: u8> Remote<G, ENDPOINT> {
     /// The stub.
     pub const STUB: Self = Self(PhantomData);
+}
+
+/// One of all the services that provide an interface, as a need such as `"*.Device"` lists them.
+#[derive(Debug)]
+pub struct Provider<T: ?Sized + 'static> {
+    /// Its name in the profile.
+    pub service: &'static str,
+    /// The names and permissions under `dev` in its manifest.
+    pub nodes: &'static [(&'static str, u32)],
+    /// The way to call it.
+    pub peer: &'static T,
 }
 
 /// A service of this image, which peers can refer to before it exists.
@@ -62,6 +73,21 @@ impl<T: Service> Late<T> {
 #[inline(always)]
 pub fn reply(method: impl FnOnce() -> Result<u64>) -> Reply {
     method().into()
+}
+
+/// Serves [`DESCRIBE`](tessera_abi::rpc::DESCRIBE) from an interface's lines, and refuses any other method.
+#[cold]
+pub fn describe(lines: &'static str, mut request: Request) -> Reply {
+    reply(|| {
+        let is_asked = request.method() == tessera_abi::rpc::DESCRIBE;
+        let mut call = Incoming::new(&mut request);
+        let (number, room): (usize, &mut [u8]) = (Argument::receive(&mut call)?, Argument::receive(&mut call)?);
+        call.serve(|| {
+            let line = is_asked.then(|| lines.split('\n').nth(number).unwrap_or_default()).ok_or(Error::INVALID)?;
+            room.get_mut(..line.len()).ok_or(Error::TOO_BIG)?.copy_from_slice(line.as_bytes());
+            Ok(line.len())
+        })
+    })
 }
 
 /// Runs the work of a thread that `thread::spawn` started.

@@ -96,7 +96,7 @@ impl Tasks for Peers {
     }
 }
 
-impl TerminalNames for Peers {
+impl DeviceNames for Peers {
     fn add_pseudo_terminal(&self, number: u32, _: CredentialId) -> Result<()> {
         self.names.lock().push(number);
         Ok(())

@@ -15,6 +15,12 @@ impl Errno {
     pub const INVALID: Self = Self(errno::EINVAL as u16);
     /// `EIO`
     pub const INPUT_OUTPUT: Self = Self(errno::EIO as u16);
+    /// `EACCES`
+    pub const NOT_PERMITTED: Self = Self(errno::EACCES as u16);
+    /// `ENOENT`
+    pub const NOT_FOUND: Self = Self(errno::ENOENT as u16);
+    /// `E2BIG`
+    pub const TOO_LONG: Self = Self(errno::E2BIG as u16);
     /// `EPIPE`
     pub const BROKEN_PIPE: Self = Self(errno::EPIPE as u16);
     /// `ESRCH`

@@ -3,7 +3,6 @@
 use core::ffi::CStr;
 use core::fmt;
 use core::marker::PhantomData;
-use core::mem::ManuallyDrop;
 
 use linux_raw_sys::general::*;
 
@@ -103,12 +102,17 @@ impl Drop for File {
     }
 }
 
+/// Standard output.
+pub static STANDARD_OUTPUT: File = File(1);
+/// Standard error.
+pub static STANDARD_ERROR: File = File(2);
+
 /// Standard error, for use with `write!`.
 pub struct StandardError;
 
 impl fmt::Write for StandardError {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        ManuallyDrop::new(File(2)).write_all(text.as_bytes()).map_err(|_| fmt::Error)
+        STANDARD_ERROR.write_all(text.as_bytes()).map_err(|_| fmt::Error)
     }
 }
 

@@ -1,37 +1,45 @@
 //! Open descriptions: what `dup` and `fork` share, and the last close gives back to the services.
 
+use super::devices::Driver;
 use super::epoll::Interests;
 use super::locks::Owner;
 use super::notify::Notifier;
+use super::numbers::Number;
 use super::object::Object;
 use super::probe::Probe;
 use super::readiness::{Slot, SlotTable};
 use crate::{Shim, Task};
-use alloc::boxed::Box;
+use alloc::{boxed::Box, vec::Vec};
 use core::any::Any;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use linux_raw_sys::general::{
     O_ACCMODE, O_CLOEXEC, O_CREAT, O_EXCL, O_NOCTTY, O_PATH, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY, S_IFIFO, S_IFREG,
 };
-use tessera_api::{Handle, Opened, Origin, Stream};
+use tessera_api::{Device, Handle, Opened, Origin, SERVICE_MAJOR, Stream, device_parts};
 use tessera_core::sync::SpinLock;
-use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, try_arc, try_box};
+use tessera_sdk::{Provider, Result};
 
 /// What all descriptions share.
 pub struct Streams {
     file_readiness: SlotTable,
     terminal_readiness: SlotTable,
+    drivers: Vec<Driver>,
     /// How many owners of record locks have been numbered.
     pub(super) lock_owners: AtomicU64,
 }
 
 impl Streams {
     /// Fetches the services' tables of readiness.
-    pub fn new(file_stream: &'static dyn Stream, terminal_stream: &'static dyn Stream) -> Result<Self> {
+    pub fn new(
+        file_stream: &'static dyn Stream,
+        terminal_stream: &'static dyn Stream,
+        devices: &'static [Provider<dyn Device>],
+    ) -> Result<Self> {
         Ok(Self {
             file_readiness: SlotTable::of(file_stream)?,
             terminal_readiness: SlotTable::of(terminal_stream)?,
+            drivers: Driver::all(devices)?,
             lock_owners: AtomicU64::new(0),
         })
     }
@@ -56,7 +64,9 @@ enum Backing {
     /// An end that `pipe` made. Unlike a FIFO's, which reads as ended before its first writer, its slot always says
     /// whether a read would block.
     Pipe,
-    /// Something with a handle in a second service, such as a terminal or a socket.
+    /// A terminal, which has a handle in `tty` too.
+    Terminal,
+    /// Anything else with a handle in a second service, such as a socket.
     Foreign,
 }
 
@@ -66,10 +76,10 @@ pub struct Endpoint {
     pub stream: &'static dyn Stream,
     /// Its handle there.
     pub handle: Handle,
-    /// The service's readiness.
-    pub slots: SlotTable,
-    /// Its slot in that.
-    pub readiness: u32,
+    /// The outcome of finding its slot.
+    pub slot: Result<Option<Slot>>,
+    /// What keeps the handle from being chosen again, if the shim chose it.
+    pub number: Option<Number>,
 }
 
 /// What watches a description's slot. Most have nothing.
@@ -87,6 +97,8 @@ pub struct Description {
     pub(super) stream: &'static dyn Stream,
     /// Its handle there.
     stream_handle: Handle,
+    /// It is given up after the stream has been closed.
+    number: Option<Number>,
     /// Its readiness, unless it never blocks.
     slot: Option<Slot>,
     /// The owner of the `F_OFD_*` locks.
@@ -113,15 +125,13 @@ impl Description {
         Self::from_opened(shim, origin, shim.files.open(origin, path, flags, mode)?, flags)
     }
 
-    /// Takes over a handle of `fs`, which is closed on failure, and opens the terminal that it may stand for.
+    /// Takes over a handle of `fs`, which is closed on failure, and opens the device that it may stand for.
     #[inline(always)]
     pub fn from_opened(shim: &'static Shim, origin: Origin, opened: Opened, flags: u32) -> Result<Arc<Self>> {
         let backing = if flags & O_PATH == 0 { Backing::File } else { Backing::Path };
         let mut description = Self::adopt(shim, opened, flags, backing)?;
-        if opened.terminal != 0 && backing == Backing::File {
-            let terminal = shim.terminals.open(opened.terminal, flags, origin.process, origin.credential)?;
-            let (stream, slots) = (shim.terminal_stream, shim.streams.terminal_readiness);
-            description.connect(Endpoint { stream, handle: terminal.handle, slots, readiness: terminal.readiness })?;
+        if opened.device != 0 && backing == Backing::File {
+            description.open_device(opened.device, origin, flags)?;
         }
         try_arc(description)
     }
@@ -155,13 +165,30 @@ impl Description {
     ) -> Result<Arc<Self>> {
         let adopted = node.and_then(|node| Self::adopt(shim, node, flags, Backing::File));
         let mut description = adopted.inspect_err(|_| _ = endpoint.stream.close(endpoint.handle))?;
-        description.connect(endpoint)?;
+        description.connect(endpoint, Backing::Foreign)?;
         description.with_object(object)
     }
 
-    fn connect(&mut self, endpoint: Endpoint) -> Result<()> {
-        (self.backing, self.stream, self.stream_handle) = (Backing::Foreign, endpoint.stream, endpoint.handle);
-        endpoint.slots.slot(endpoint.readiness).map(|slot| self.slot = slot)
+    #[inline(never)]
+    fn open_device(&mut self, device: u32, origin: Origin, flags: u32) -> Result<()> {
+        let shim = self.shim;
+        if device_parts(device).0 == SERVICE_MAJOR {
+            return self.connect(Driver::open(&shim.streams.drivers, device, origin, flags)?, Backing::Foreign);
+        }
+        let terminal = shim.terminals.open(device, flags, origin.process, origin.credential)?;
+        let (stream, slot) = (shim.terminal_stream, shim.streams.terminal_readiness.slot(terminal.readiness));
+        self.connect(Endpoint { stream, handle: terminal.handle, slot, number: None }, Backing::Terminal)
+    }
+
+    fn connect(&mut self, endpoint: Endpoint, backing: Backing) -> Result<()> {
+        (self.backing, self.stream, self.stream_handle) = (backing, endpoint.stream, endpoint.handle);
+        self.number = endpoint.number;
+        endpoint.slot.map(|slot| self.slot = slot)
+    }
+
+    #[inline(always)]
+    fn is_foreign(&self) -> bool {
+        matches!(self.backing, Backing::Terminal | Backing::Foreign)
     }
 
     fn with_object(mut self, object: impl Object) -> Result<Arc<Self>> {
@@ -182,6 +209,7 @@ impl Description {
             shim,
             stream: shim.file_stream,
             stream_handle: opened.handle,
+            number: None,
             slot: None,
             lock_owner: Owner::default(),
             kind: opened.kind,
@@ -211,7 +239,7 @@ impl Description {
 
     /// Its handle in `tty`, if it is a terminal.
     pub fn terminal_handle(&self) -> Option<Handle> {
-        (self.backing == Backing::Foreign && self.object.is_none()).then_some(self.stream_handle)
+        (self.backing == Backing::Terminal).then_some(self.stream_handle)
     }
 
     /// Its readiness, unless it never blocks.
@@ -293,7 +321,7 @@ impl Description {
     /// Whether it is a stream that has no position.
     #[inline]
     pub fn is_sequential(&self) -> bool {
-        !self.is_path() && (self.kind == S_IFIFO || self.backing == Backing::Foreign || self.object.is_some())
+        !self.is_path() && (self.kind == S_IFIFO || self.is_foreign() || self.object.is_some())
     }
 
     /// Whether it is sure to always poll as readable and writable.
@@ -322,7 +350,7 @@ impl Drop for Description {
         }
         self.drop_locks_of(&self.lock_owner);
         // A descriptor is gone after `close` whatever happens, and no service has an error to report this late.
-        if self.backing == Backing::Foreign {
+        if self.is_foreign() {
             let _ = self.stream.close(self.stream_handle);
         }
         let _ = self.shim.file_stream.close(self.handle);

@@ -78,7 +78,8 @@ fn open(task: &mut Task, name: UserPath, flags: u32, mode: u32, attributes: User
     label.try_extend(name)?;
     let (queue, ipc) = (shim.ipc.queues.open_queue(task.credential(), name, request)?, &shim.ipc);
     let node = shim.files.open_anonymous(queue.creator, S_IFREG | queue.mode, &label);
-    let endpoint = Endpoint { stream: ipc.stream, handle: queue.handle, slots: ipc.slots, readiness: queue.readiness };
+    let endpoint =
+        Endpoint { stream: ipc.stream, handle: queue.handle, slot: ipc.slots.slot(queue.readiness), number: None };
     let description = Description::of_stream(shim, node, flags & (O_ACCMODE | O_NONBLOCK), endpoint, Queue)?;
     Files::install(task, &description, true)
 }

@@ -56,7 +56,7 @@ pub fn open(task: &mut Task, target: Pid, flags: u32) -> Result<usize> {
     let (handle, (stream, slots)) = (shim.control.watch(target, thread)?, shim.watches);
     let node = shim.files.open_anonymous(task.credential(), 0o700, b"anon_inode:[pidfd]");
     let object = Pidfd { task: target, thread, slot: slots.slot(handle.0).unwrap_or(None) };
-    let endpoint = Endpoint { stream, handle, slots, readiness: handle.0 };
+    let endpoint = Endpoint { stream, handle, slot: slots.slot(handle.0), number: None };
     Files::install(task, &Description::of_stream(shim, node, O_RDWR | flags, endpoint, object)?, true)
 }
 

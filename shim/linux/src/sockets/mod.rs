@@ -56,7 +56,7 @@ impl Socket {
         let (shim, network) = (task.shim, &task.shim.network);
         let facts = network.facts.slot(handle.0).ok_or(EIO).inspect_err(|_| _ = network.stream.close(handle))?;
         let node = shim.files.open_anonymous(task.credential(), S_IFSOCK | 0o777, b"");
-        let endpoint = Endpoint { stream: network.stream, handle, slots: network.slots, readiness: handle.0 };
+        let endpoint = Endpoint { stream: network.stream, handle, slot: network.slots.slot(handle.0), number: None };
         let socket = Self { shim, facts, is_unix: u32::from(facts.family.load(Relaxed)) == AF_UNIX };
         let description = Description::of_stream(shim, node, O_RDWR | flags & O_NONBLOCK, endpoint, socket)?;
         let status = shim.files.status_of(description.handle())?;
