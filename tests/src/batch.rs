@@ -46,7 +46,7 @@ pub fn shell(machine: Machine) -> Result<()> {
     every_case_passes(machine.run().arg("--add").arg(script).args(["--", "/bin/sh", "/session.sh"]))
 }
 
-fn every_case_passes(command: &mut Command) -> Result<()> {
+pub fn every_case_passes(command: &mut Command) -> Result<()> {
     let mut finished = command.finish()?;
     let stdout = finished.stdout();
     let (passed, others): (Vec<_>, Vec<_>) = stdout.lines().partition(|line| line.ends_with(" ok"));

@@ -1,6 +1,7 @@
 //! The whole-system tests: which test runs on which machine.
 
 mod applications;
+mod authoring;
 mod batch;
 mod contract;
 mod isolation;
@@ -10,6 +11,7 @@ mod process;
 mod profiles;
 mod programs;
 mod suites;
+mod supervision;
 mod terminal;
 
 use libtest_mimic::{Arguments, Trial};
@@ -43,6 +45,8 @@ fn trials(arch: Arch) -> Vec<Trial> {
     trials.extend(contract::on_either_kernel(balanced));
     trials.extend(contract::on_tessera(balanced));
     trials.extend(isolation::trials(arch));
+    trials.extend(supervision::trials(arch));
+    trials.extend(authoring::trials(arch));
     trials.extend(applications::trials(arch));
     trials.extend(suites::trials(arch));
     trials

@@ -9,7 +9,7 @@ use libtest_mimic::Trial;
 use crate::machine::{Arch, Kernel, Machine, trial};
 use crate::process::{Finish, Finished};
 
-const PROFILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/profiles/isolation.toml");
+pub const PROFILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/profiles/isolation.toml");
 const STOPPED: &str = "call=DEAD again=DEAD secret=intact";
 const READ: &str = "call=read-the-secret again=alive secret=intact";
 const WRITTEN: &str = "call=wrote again=alive secret=changed";

@@ -23,6 +23,10 @@ pub fn domains_are_as_placed(machine: Machine) -> Result<()> {
         let [name, class, mechanism, services] = line.split(' ').collect::<Vec<_>>()[..] else {
             return Err(finished.failure(&format!("expected four fields in {line:?}")));
         };
+        // A user may have added others.
+        if !services.split(',').any(|service| SERVICES.contains(&service)) {
+            continue;
+        }
         let expected = match (machine.kernel, name) {
             (Kernel::Tessera("fast"), _) => "ic0 none",
             (Kernel::Tessera("balanced"), "memory" | "proc" | "tty" | "net" | "ipc") => ic1,

@@ -30,12 +30,18 @@ pub fn placed(host: &Path, guest: &str) -> OsString {
 
 /// Builds `guest/NAME`, which is one C file or a folder of sources, and returns the program's path.
 pub fn compile(arch: Arch, name: &str) -> Result<PathBuf> {
-    let source = source(name);
+    compile_with(arch, name, &[])
+}
+
+/// The same, with further files under `guest/`.
+pub fn compile_with(arch: Arch, name: &str, others: &[&str]) -> Result<PathBuf> {
+    let (others, source) = (others.iter().map(|name| source(name)), source(name));
     let mut files = vec![source.clone()];
     if source.is_dir() {
         files = fs::read_dir(&source)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
         files.sort();
     }
+    files.extend(others);
     let mut hasher = DefaultHasher::new();
     FLAGS.hash(&mut hasher);
     for file in &files {

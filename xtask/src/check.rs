@@ -12,8 +12,17 @@ use crate::command::{self, Run};
 use crate::{progress, toolchain, workspace};
 
 /// The folders whose packages run on bare metal.
-const BARE_METAL: [&str; 8] =
-    ["kernel", "isolation", "services", "shim", "bench/services", "tests/services", "xtask/agent", "xtask/wire"];
+const BARE_METAL: [&str; 9] = [
+    "kernel",
+    "isolation",
+    "services",
+    "shim",
+    "bench/services",
+    "docs/examples",
+    "tests/services",
+    "xtask/agent",
+    "xtask/wire",
+];
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 /// Which checks to run.

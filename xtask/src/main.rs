@@ -9,6 +9,7 @@ mod command;
 mod doctor;
 mod freshness;
 mod mechanism;
+mod new_service;
 mod profile;
 mod progress;
 mod run;
@@ -39,6 +40,8 @@ enum Subcommand {
     Test(check::Options),
     /// Measure Tessera beside Linux
     Bench(bench::Options),
+    /// Create a working service with its test, and add it to the profiles
+    NewService(new_service::Options),
     /// Say what is present, what is missing and how to get it
     Doctor,
     /// Run a Cargo subcommand for a bare-metal target
@@ -96,6 +99,7 @@ fn dispatch(subcommand: Subcommand) -> Result<u8> {
         Subcommand::Run(options) => run::run(&options),
         Subcommand::Test(options) => check::run(&options),
         Subcommand::Bench(options) => bench::run(&options),
+        Subcommand::NewService(options) => new_service::run(&options).map(|()| 0),
         Subcommand::Doctor => doctor::run(),
         Subcommand::Cargo { arch, subcommand, arguments } => {
             hand_over(toolchain::cargo(arch, &subcommand)?.args(arguments))

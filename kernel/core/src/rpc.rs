@@ -22,7 +22,8 @@ type Words = [u64; REGISTER_WORDS];
 /// Runs a stack's domain on it.
 ///
 /// A gate destroys nearly every register, so the thread and the stack are found again and returned, which is cheaper
-/// than saving them. The usual call from the kernel image is to IC1; with `compact`, only that is inlined.
+/// than saving them. A domain that has just died is entered all the same: nothing of it is reclaimed while the stack is
+/// held, and its next trap ends the call. The usual call from the kernel image is to IC1; with `compact`, only that is inlined.
 ///
 /// # Safety
 /// Interrupts must be masked, and the stack must be the running thread's.
@@ -38,7 +39,7 @@ pub(crate) unsafe fn enter(
     stack.outer.set(thread.serving.replace(Some(stack)));
     // SAFETY: the thread's record says where it is, and an IC1 domain may see the program that it serves.
     unsafe {
-        let reply = if callee.is_live_in_ic1() && thread.loaded_space.get() == thread.user_space.get() {
+        let reply = if callee.class == Class::Ic1 && thread.loaded_space.get() == thread.user_space.get() {
             callee.gate.prepare(&thread.cpu().hardware);
             callee.gate.enter_ic1([selector.0, a, b, c, d, stack.top as u64])
         } else if compact {
@@ -68,9 +69,6 @@ unsafe extern "C" fn enter_out_of_line(selector: u64, a: u64, b: u64, c: u64, d:
 #[inline(always)]
 unsafe fn enter_otherwise(thread: &Thread, callee: &Domain, words: [u64; 6]) -> Reply {
     let before = thread.loaded_space.get();
-    if callee.is_dead() {
-        return Err(Error::DEAD).into();
-    }
     // SAFETY: the caller's promise. A domain's space lasts for good, and the one before is kept by an outer frame.
     unsafe {
         let reply = match callee.class {
@@ -292,6 +290,9 @@ pub unsafe fn call_from_kernel(selector: Selector, words: Words, parcel: Parcel)
 
 /// Enters a domain with one of the core's own selectors, on a stack that the caller has taken. Interrupts are on.
 pub(crate) fn control(stack: &'static Stack, account: Account, selector: Selector, argument: u64) -> Result<u64> {
+    if stack.domain.is_dead() {
+        return Err(Error::DEAD);
+    }
     stack.open_account(account);
     cpu::disable_interrupts();
     // SAFETY: the stack is this call's.

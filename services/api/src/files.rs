@@ -314,6 +314,8 @@ pub trait DeviceNames {
     fn add_pseudo_terminal(&self, number: u32, credential: CredentialId) -> Result<()>;
     /// Removes `/dev/pts/N`.
     fn remove_pseudo_terminal(&self, number: u32) -> Result<()>;
+    /// Removes all that are numbered below `count`.
+    fn clear_pseudo_terminals(&self, count: u32) -> Result<()>;
 }
 
 /// A file's pages, held for mapping.

@@ -103,6 +103,8 @@ pub trait Processes {
     fn set_terminal(&self, session: Pid, terminal: u32, foreground: Pid) -> Result<()>;
     /// Takes the controlling terminal from one process, and leaves it to the rest of the session.
     fn leave_terminal(&self, process: Pid) -> Result<()>;
+    /// Hangs up on every session that has a terminal, since `tty` has forgotten them.
+    fn hang_up_all(&self) -> Result<()>;
 
     /// What an id stands for.
     fn credentials(&self, id: CredentialId) -> Result<Credentials>;

@@ -33,8 +33,10 @@ pub const WAITER: u32 = 1 << 31;
 /// In place of a slot: the stream is always ready, as a regular file is.
 pub const ALWAYS_READY: u32 = u32::MAX;
 
+/// The most slots in a table.
+pub const CAPACITY: usize = 1 << 18;
+
 const CHANGE: u32 = 1 << 16;
-const CAPACITY: usize = 1 << 18;
 const _: () = assert!(EVENTS & (NEWS | WATCHED) == 0);
 
 /// Sets those of a slot's events that are in `mask`, and says whether a wake-up is wanted. With no `news`, events may

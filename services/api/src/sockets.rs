@@ -1,7 +1,8 @@
 //! Sockets: what `net` offers besides [`Stream`](crate::Stream).
 //!
 //! Addresses, options and control messages have Linux's layouts. A socket's handle is also the number of its slot of
-//! readiness, and of its [`SocketFacts`].
+//! readiness, and of its [`SocketFacts`]. The shim [chooses](crate::Handles) it; one that `net` does not know is from
+//! before a restart, and gives `ECONNRESET`.
 
 use crate::errno::EINVAL;
 use crate::{Handle, Transfer};
@@ -122,9 +123,9 @@ pub trait Sockets {
     /// The table of [`SocketFacts`].
     fn facts(&self) -> Result<Shared<Token>>;
     /// Makes a socket.
-    fn create(&self, family: u32, kind: u32, protocol: u32) -> Result<Handle>;
-    /// Makes two that are connected. The caller's handle is ignored.
-    fn create_pair(&self, caller: Transfer, family: u32, kind: u32, protocol: u32) -> Result<[Handle; 2]>;
+    fn create(&self, handle: Handle, family: u32, kind: u32, protocol: u32) -> Result<()>;
+    /// Makes two that are connected: the caller's, and another.
+    fn create_pair(&self, caller: Transfer, other: Handle, family: u32, kind: u32, protocol: u32) -> Result<()>;
     /// Records the owner and the number of the node that stands for a new socket in `fs`.
     fn set_node(&self, handle: Handle, user: u32, inode: u64) -> Result<()>;
 
@@ -135,7 +136,7 @@ pub trait Sockets {
     /// `connect`. A caller that blocks also waits and calls again after `EINPROGRESS` and `EALREADY`.
     fn connect(&self, caller: Transfer, file: SocketFile, address: &[u8]) -> Result<()>;
     /// `accept`.
-    fn accept(&self, caller: Transfer) -> Result<Handle>;
+    fn accept(&self, caller: Transfer, accepted: Handle) -> Result<()>;
     /// `shutdown`.
     fn shut_down(&self, handle: Handle, how: u32) -> Result<()>;
     /// Gives a [`socket_name`], into [`ADDRESS_ROOM`] bytes.
@@ -167,6 +168,15 @@ pub trait Sockets {
     fn option(&self, handle: Handle, level: u32, name: u32, into: &mut [u8]) -> Result<usize>;
     /// The `ifreq` of each IPv4 address, as `SIOCGIFCONF` lists them: as many as fit.
     fn interface_addresses(&self, into: &mut [u8]) -> Result<usize>;
+}
+
+/// What the shim offers to `net`: the parcels that it holds, which are numbered in order.
+#[interface]
+pub trait Depot {
+    /// The latest parcel. It never sleeps.
+    fn last_parcel(&self) -> Result<Parcel>;
+    /// Closes what that parcel and all before it still hold, since their messages have gone with an earlier life.
+    fn discard_up_to(&self, last: Parcel) -> Result<()>;
 }
 
 #[cfg(test)]

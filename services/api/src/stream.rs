@@ -3,7 +3,7 @@
 use crate::{CredentialId, Pid};
 use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token, interface, plain};
 
-/// Something that is open, numbered by the service that opened it.
+/// Something that is open, numbered by the service that opened it, or [by the shim](crate::Handles).
 #[plain]
 pub struct Handle(pub u32);
 

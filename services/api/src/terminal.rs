@@ -1,7 +1,7 @@
 //! Terminals, and the serial lines under them.
 
-use crate::{CredentialId, Handle, Pid};
-use tessera_sdk::{Result, interface, plain};
+use crate::{Pid, Transfer};
+use tessera_sdk::{Result, interface};
 
 /// Whether a character device with this major number is a terminal.
 pub const fn is_terminal_major(major: u32) -> bool {
@@ -11,20 +11,12 @@ pub const fn is_terminal_major(major: u32) -> bool {
 /// The major number of `/dev/pts/N`, whose minor is N.
 pub const PSEUDO_TERMINAL_MAJOR: u32 = 136;
 
-/// A terminal that was opened.
-#[plain]
-pub struct OpenTerminal {
-    /// Its handle for `tty`'s `Stream`.
-    pub handle: Handle,
-    /// Its readiness slot.
-    pub readiness: u32,
-}
-
 /// What `tty` offers besides [`Stream`](crate::Stream).
 #[interface]
 pub trait Terminals {
-    /// Opens the terminal with this device number, with `O_*` flags. `fs` has checked the permissions.
-    fn open(&self, device: u32, flags: u32, process: Pid, credential: CredentialId) -> Result<OpenTerminal>;
+    /// Opens the terminal with this device number, as the transfer's [handle](crate::Handles), which is also its
+    /// readiness slot. `fs` has checked the permissions.
+    fn open(&self, transfer: Transfer, device: u32) -> Result<()>;
     /// `vhangup`: ends every present use of the process's controlling terminal, if it has one.
     fn revoke(&self, process: Pid) -> Result<()>;
     /// Takes a terminal from a session whose leader has exited. `proc` holds no lock while it calls.

@@ -138,4 +138,8 @@ impl DeviceNames for FileService {
         tree.delete(entry, Name::new(&name.0));
         Ok(())
     }
+
+    fn clear_pseudo_terminals(&self, count: u32) -> Result<()> {
+        (0..count).map(|number| self.remove_pseudo_terminal(number)).filter(|&it| it != Err(ENOENT)).collect()
+    }
 }

@@ -19,19 +19,17 @@ impl Sockets for NetworkService {
         Ok(self.sockets.facts.shared())
     }
 
-    fn create(&self, family: u32, kind: u32, protocol: u32) -> Result<Handle> {
+    fn create(&self, handle: Handle, family: u32, kind: u32, protocol: u32) -> Result<()> {
         let (family, protocol) = Protocol::choose(family, kind, protocol)?;
-        self.add(|handle, cookie| Socket::new(handle, cookie, family, protocol, kind))
+        self.add(handle, |cookie| Socket::new(handle, cookie, family, protocol, kind))
     }
 
-    fn create_pair(&self, caller: Transfer, family: u32, kind: u32, protocol: u32) -> Result<[Handle; 2]> {
-        let first = self.create(family, kind, protocol)?;
-        let pair = self.create(family, kind, protocol).and_then(|second| {
-            unix::marry(self, caller, [first, second])
-                .map(|()| [first, second])
-                .inspect_err(|_| _ = self.remove(second))
-        });
-        pair.inspect_err(|_| _ = self.remove(first))
+    fn create_pair(&self, caller: Transfer, other: Handle, family: u32, kind: u32, protocol: u32) -> Result<()> {
+        self.create(caller.handle, family, kind, protocol)?;
+        let married = self
+            .create(other, family, kind, protocol)
+            .and_then(|()| unix::marry(self, caller, [caller.handle, other]).inspect_err(|_| _ = self.remove(other)));
+        married.inspect_err(|_| _ = self.remove(caller.handle))
     }
 
     fn set_node(&self, handle: Handle, user: u32, inode: u64) -> Result<()> {
@@ -53,8 +51,8 @@ impl Sockets for NetworkService {
         self.sockets.with(caller.handle, |socket| socket.connect(self, caller, file, address))
     }
 
-    fn accept(&self, caller: Transfer) -> Result<Handle> {
-        self.sockets.with(caller.handle, |socket| socket.accept(self, caller.flags))
+    fn accept(&self, caller: Transfer, accepted: Handle) -> Result<()> {
+        self.sockets.with(caller.handle, |socket| socket.accept(self, caller.flags, accepted))
     }
 
     fn shut_down(&self, handle: Handle, how: u32) -> Result<()> {

@@ -5,7 +5,7 @@
 //! here: a call that must wait fails with `EAGAIN`, and the shim waits on the socket's slot of readiness.
 //!
 //! Lock order: one socket; then the names or a bucket of ports; a backlog; a connection or one mailbox; and last the
-//! waiters, the lost parcels or the free handles. `proc` may be asked about credentials under any of them.
+//! waiters, the lost parcels or the growth of the table. `proc` may be asked about credentials under any of them.
 #![no_std]
 #![forbid(unsafe_code)]
 
@@ -26,21 +26,25 @@ mod socket;
 mod table;
 
 use buffers::{Lost, Waiters};
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use loopback::Loopback;
 use names::Names;
 use ports::Ports;
 use table::SocketTable;
-use tessera_api::{CredentialId, Credentials, Processes, readiness::Readiness};
-use tessera_sdk::{Result, Service};
+use tessera_api::{CredentialId, Credentials, Depot, Parcel, Processes, readiness::Readiness};
+use tessera_sdk::{Result, Service, lasting, log, thread};
+use zerocopy::FromBytes;
 
 /// The services that `net` calls.
 pub struct Needs {
     /// Says what a credential id stands for.
     pub processes: &'static dyn Processes,
+    /// Holds the descriptions that messages carry.
+    pub depot: &'static dyn Depot,
 }
 
 /// What `/proc/sys/net` sets.
+#[derive(FromBytes)]
 struct Tunables {
     /// The longest backlog.
     backlog: AtomicU32,
@@ -55,30 +59,31 @@ struct Tunables {
     open_ports: AtomicU32,
 }
 
-impl Default for Tunables {
-    fn default() -> Self {
-        Self {
-            backlog: 4096.into(),
-            send_buffer: options::DEFAULT_BUFFER.into(),
-            receive_buffer: options::DEFAULT_BUFFER.into(),
-            datagram_places: 10.into(),
-            ephemeral_ports: (32768 | 60999 << 16).into(),
-            open_ports: 1024.into(),
-        }
+impl Tunables {
+    fn set_defaults(&self) {
+        self.backlog.store(4096, Relaxed);
+        self.send_buffer.store(options::DEFAULT_BUFFER, Relaxed);
+        self.receive_buffer.store(options::DEFAULT_BUFFER, Relaxed);
+        self.datagram_places.store(10, Relaxed);
+        self.ephemeral_ports.store(32768 | 60999 << 16, Relaxed);
+        self.open_ports.store(1024, Relaxed);
     }
 }
 
-/// The service.
+/// The service. A restart loses every socket, and keeps the settings.
 pub struct NetworkService {
     sockets: SocketTable,
     readiness: Readiness,
     names: Names,
     ports: Ports,
-    loopback: Loopback,
+    loopback: &'static Loopback,
     waiters: Waiters,
     lost: Lost,
-    tunables: Tunables,
+    tunables: &'static Tunables,
     processes: &'static dyn Processes,
+    depot: &'static dyn Depot,
+    /// The last parcel that an earlier life may have been given.
+    last_lost: Parcel,
 }
 
 impl Service for NetworkService {
@@ -90,11 +95,26 @@ impl Service for NetworkService {
             readiness: Readiness::new()?,
             names: Names::default(),
             ports: Ports::new()?,
-            loopback: Loopback::default(),
+            loopback: lasting(|_| {})?,
             waiters: Waiters::default(),
             lost: Lost::default(),
-            tunables: Tunables::default(),
+            tunables: lasting(Tunables::set_defaults)?,
             processes: needs.processes,
+            depot: needs.depot,
+            // At boot the shim has yet to start.
+            last_lost: needs.depot.last_parcel().unwrap_or(Parcel::NONE),
+        })
+    }
+
+    fn start(&'static self) -> Result<()> {
+        if self.last_lost == Parcel::NONE {
+            return Ok(());
+        }
+        // On a thread of its own, since one that holds the parcels' lock may be waiting for this start.
+        thread::spawn(|| {
+            if let Err(error) = self.depot.discard_up_to(self.last_lost) {
+                log::error!("descriptions that were in flight stay open: {error:?}");
+            }
         })
     }
 }

@@ -1,10 +1,11 @@
 //! The one interface, and so the routes: a destination is on this machine, or cannot be reached.
 
 use crate::address::Ip;
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use linux_raw_sys::net::net_device_flags::{IFF_LOOPBACK, IFF_RUNNING, IFF_UP};
 use tessera_api::errno::ENETUNREACH;
 use tessera_sdk::Result;
+use zerocopy::FromBytes;
 
 pub const TERMINATED_NAME: &[u8] = b"lo\0";
 pub const NAME: &[u8] = TERMINATED_NAME.split_at(TERMINATED_NAME.len() - 1).0;
@@ -15,9 +16,9 @@ pub const NETMASK: Ip = Ip::from_v4(0xff00_0000);
 pub const BROADCAST: Ip = Ip::from_v4(0x7fff_ffff);
 
 /// It starts down, as Linux's does.
-#[derive(Default)]
+#[derive(Default, FromBytes)]
 pub struct Loopback {
-    is_up: AtomicBool,
+    is_up: AtomicU64,
     packets: AtomicU64,
     bytes: AtomicU64,
 }
@@ -25,12 +26,12 @@ pub struct Loopback {
 impl Loopback {
     #[inline(always)]
     pub fn is_up(&self) -> bool {
-        self.is_up.load(Relaxed)
+        self.is_up.load(Relaxed) != 0
     }
 
     /// Brings it up or down, and says whether that is a change.
     pub fn set_up(&self, up: bool) -> bool {
-        self.is_up.swap(up, Relaxed) != up
+        self.is_up.swap(up.into(), Relaxed) != up.into()
     }
 
     /// Its `IFF_*` flags.

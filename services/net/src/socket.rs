@@ -212,14 +212,14 @@ impl Socket {
         Ok(())
     }
 
-    pub fn accept(&mut self, net: &NetworkService, flags: u32) -> Result<Handle> {
+    pub fn accept(&mut self, net: &NetworkService, flags: u32, handle: Handle) -> Result<()> {
         let backlog = match &self.role {
             Role::Listening(backlog) => backlog,
             Role::Datagrams(_) => return Err(EOPNOTSUPP),
             _ => return Err(EINVAL),
         };
         backlog.accept(net, flags & MSG_DONTWAIT == 0, |end| {
-            net.add(|handle, cookie| {
+            net.add(handle, |cookie| {
                 Ok(Self {
                     handle,
                     cookie,

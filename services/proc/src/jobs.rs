@@ -3,9 +3,9 @@
 use crate::State;
 use crate::namespace::{Chain, Control, INIT, NONE};
 use crate::process::{Life, Process};
-use linux_raw_sys::general::{SIGCONT, SIGHUP};
+use linux_raw_sys::general::{SI_KERNEL, SIGCONT, SIGHUP};
 use tessera_api::errno::{EACCES, EINVAL, EPERM, ESRCH};
-use tessera_api::{Job, Pid};
+use tessera_api::{Job, Pid, SignalInfo};
 use tessera_sdk::Result;
 
 impl State {
@@ -116,6 +116,24 @@ impl State {
         }
         self.set_terminal(session, 0, NONE)?;
         Ok((terminal != 0).then_some(terminal))
+    }
+
+    /// Takes each session's terminal. Its leader is told now, and its foreground group when the leader exits.
+    pub fn hang_up_all(&mut self) -> Result<()> {
+        let mut from = 0;
+        loop {
+            let Some((pid, _)) = self.namespace.processes(from).next() else { return Ok(()) };
+            let Control { terminal, foreground, .. } = self.namespace.number(pid)?.control;
+            if terminal != 0 {
+                self.set_terminal(pid, 0, foreground)?;
+                for signal in [SIGHUP, SIGCONT] {
+                    let signal = SignalInfo { signal, code: SI_KERNEL as i32, ..SignalInfo::default() };
+                    // The other sessions must lose theirs, whether or not this leader hears.
+                    let _ = self.deliver(pid, self.namespace.process(pid)?, signal);
+                }
+            }
+            from = pid.0 + 1;
+        }
     }
 
     #[cold]

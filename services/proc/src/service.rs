@@ -31,6 +31,10 @@ impl Processes for ProcessManager {
         self.state.lock().set_terminal(session, terminal, foreground)
     }
 
+    fn hang_up_all(&self) -> Result<()> {
+        self.state.lock().hang_up_all()
+    }
+
     fn leave_terminal(&self, process: Pid) -> Result<()> {
         self.state.lock().namespace.process_mut(process)?.attachment = 0;
         Ok(())

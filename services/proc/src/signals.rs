@@ -50,7 +50,7 @@ impl State {
     }
 
     /// A process that is ending or has ended takes any signal, to no effect.
-    fn deliver(&self, pid: Pid, process: &Process, signal: SignalInfo) -> Result<()> {
+    pub fn deliver(&self, pid: Pid, process: &Process, signal: SignalInfo) -> Result<()> {
         if signal.signal == 0 || process.life == Life::Zombie {
             return Ok(());
         }

@@ -36,7 +36,7 @@ pub use tessera_abi::rpc::MAX_BYTES;
 pub use tessera_abi::{Error, PAGE_SIZE, Result};
 pub use tessera_heap::fallible;
 pub use tessera_macros::{interface, plain, service};
-pub use token::{Table, Token};
+pub use token::{Table, Token, lasting};
 
 /// The life of a service. After a crash it is built anew, with nothing of its last life but its [`Table`]s.
 #[diagnostic::on_unimplemented(

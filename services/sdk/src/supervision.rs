@@ -38,6 +38,7 @@ impl Domain {
 
 /// An argument whose type is known only at run time.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "a call has only a few")]
 pub enum Value<'a> {
     /// An integer or a `bool`.
     Word(u64),

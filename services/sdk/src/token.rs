@@ -1,6 +1,8 @@
 //! Address tokens: tables in memory that a service shares with the core, the shim or a peer.
 
+use crate::fallible::try_box;
 use crate::{Error, PAGE_SIZE, Result, Shared, backend};
+use alloc::boxed::Box;
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use tessera_abi::call::Call;
@@ -88,4 +90,24 @@ impl<T: FromBytes + Sync> Table<T> {
     pub fn wake(&self, word: &AtomicU32) {
         backend::wake_later(self.handle, (word.as_ptr() as usize).wrapping_sub(self.base));
     }
+}
+
+/// A value, made of atomics, that outlives a crash: a table of one slot. It starts as zeros, which `set_up` may change.
+///
+/// Keep to settings. Whatever a crash may leave half changed must still be safe to use.
+pub fn lasting<T: FromBytes + Sync>(set_up: impl FnOnce(&T)) -> Result<&'static T> {
+    #[derive(FromBytes)]
+    #[repr(C)]
+    struct Slot<T> {
+        value: T,
+        is_set_up: AtomicU32,
+    }
+
+    let table: &Table<Slot<T>> = Box::leak(try_box(Table::new(1)?)?);
+    let Slot { value, is_set_up } = table.reach(0)?;
+    if is_set_up.load(Ordering::Relaxed) == 0 {
+        set_up(value);
+        is_set_up.store(1, Ordering::Relaxed);
+    }
+    Ok(value)
 }

@@ -6,8 +6,20 @@ use alloc::vec::Vec;
 use core::convert::Infallible;
 use tessera_api::errno::ENXIO;
 use tessera_sdk::fallible::TryGrow;
-use tessera_sdk::time::FOREVER;
-use tessera_sdk::{MAX_BYTES, Result, log, thread};
+use tessera_sdk::time::{self, FOREVER, MILLISECOND};
+use tessera_sdk::{Error, MAX_BYTES, Result, log, thread};
+
+/// How long to wait before asking a driver again that has died.
+const PAUSE: u64 = 100 * MILLISECOND;
+
+/// The outcome of a call to the driver. If that died, the bytes are lost, and the line carries on after its restart.
+fn unless_dead<T: Default>(outcome: Result<T>) -> Result<T> {
+    match outcome {
+        Err(Error::DEAD) => time::sleep_until(time::monotonic() + PAUSE).map(|()| T::default()),
+        // A line that is never idle does not make its thread a hung one.
+        outcome => outcome.and_then(|value| thread::check_in().map(|()| value)),
+    }
+}
 
 impl TerminalManager {
     pub(crate) fn start_console(&'static self) -> Result<()> {
@@ -28,7 +40,7 @@ impl TerminalManager {
     /// Asks the line for more only when all that it gave has been accepted, so that nothing is lost.
     fn receive_forever(&self, console: &Terminal, buffer: &mut [u8]) -> Result<Infallible> {
         loop {
-            let count = self.needs.serial.receive(buffer)?;
+            let count = unless_dead(self.needs.serial.receive(buffer))?;
             let mut bytes = &buffer[..count.min(buffer.len())];
             while !bytes.is_empty() {
                 let mut state = console.state.lock();
@@ -50,7 +62,7 @@ impl TerminalManager {
             let count = state.discipline.transmit(&mut (&mut *buffer).into())?;
             state.sending = count;
             console.settle(state, &self.readiness);
-            self.needs.serial.send(&buffer[..count])?;
+            unless_dead(self.needs.serial.send(&buffer[..count]))?;
             let mut state = console.state.lock();
             state.sending = 0;
             console.settle(state, &self.readiness);

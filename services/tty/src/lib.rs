@@ -12,6 +12,7 @@ mod control;
 mod discipline;
 mod jobs;
 mod opening;
+mod restart;
 mod settings;
 mod terminal;
 #[cfg(test)]
@@ -19,11 +20,12 @@ mod tests;
 mod transfer;
 
 use alloc::vec::Vec;
+use restart::Memo;
 use terminal::{End, Opening, Place, Terminal};
-use tessera_api::errno::{EBADF, ESPIPE};
+use tessera_api::errno::ESPIPE;
 use tessera_api::readiness::Readiness;
-use tessera_api::{CURRENT_POSITION, DeviceNames, Handle, Processes, Serial, Stream, Tasks, Transfer};
-use tessera_sdk::fallible::{Arc, Slab, TryGrow, try_arc};
+use tessera_api::{CURRENT_POSITION, DeviceNames, Handle, Handles, Processes, Serial, Stream, Tasks, Transfer};
+use tessera_sdk::fallible::{Arc, TryGrow, try_arc};
 use tessera_sdk::sync::Mutex;
 use tessera_sdk::{Lease, LeaseMut, Result, Service, Shared, Token};
 
@@ -46,7 +48,8 @@ pub struct TerminalManager {
     /// Each terminal at its [`Place`].
     terminals: Mutex<Vec<Option<Arc<Terminal>>>>,
     /// By handle, which is also the number of a readiness slot.
-    openings: Mutex<Slab<Opening>>,
+    openings: Mutex<Handles<Opening>>,
+    memo: Memo,
 }
 
 impl TerminalManager {
@@ -55,7 +58,7 @@ impl TerminalManager {
     }
 
     fn opening(&self, handle: Handle) -> Result<Opening> {
-        self.openings.lock().get(handle.0).cloned().ok_or(EBADF)
+        self.openings.lock().get(handle).cloned()
     }
 }
 
@@ -63,9 +66,12 @@ impl Service for TerminalManager {
     type Needs = Needs;
 
     fn new(needs: Needs) -> Result<Self> {
-        let (readiness, mut terminals) = (Readiness::new()?, Vec::new());
-        terminals.try_push(Some(try_arc(Terminal::new(Place::CONSOLE)?)?))?;
-        Ok(Self { needs, readiness, terminals: Mutex::new(terminals), openings: Mutex::default() })
+        let (memo, console) = (Memo::new(Place::CONSOLE.first_modes())?, try_arc(Terminal::new(Place::CONSOLE)?)?);
+        let (readiness, mut terminals) = (Readiness::keeping(|handle| memo.is_console(handle))?, Vec::new());
+        console.state.lock().discipline.set_modes(memo.modes());
+        terminals.try_push(Some(console.clone()))?;
+        let service = Self { needs, readiness, terminals: Mutex::new(terminals), openings: Mutex::default(), memo };
+        service.recover(&console).map(|()| service)
     }
 
     fn start(&'static self) -> Result<()> {
@@ -106,12 +112,16 @@ impl Stream for TerminalManager {
     ) -> Result<u64> {
         let Opening { terminal, end } = self.opening(transfer.handle)?;
         let call = control::Call { service: self, terminal: &terminal, end, transfer, argument, from, into };
-        call.serve(request).map(|()| 0)
+        call.serve(request)?;
+        if terminal.place == Place::CONSOLE {
+            self.memo.keep_modes(terminal.state.lock().discipline.modes());
+        }
+        Ok(0)
     }
 
     fn close(&self, handle: Handle) -> Result<()> {
-        let closed = self.close_end(handle, &self.opening(handle)?);
-        self.openings.lock().remove(handle.0);
-        closed
+        let opening = self.openings.lock().remove(handle)?;
+        self.memo.mark(handle, false)?;
+        self.close_end(handle, &opening)
     }
 }

@@ -4,7 +4,7 @@ use crate::TerminalManager;
 use crate::terminal::{End, Opening, Place, State, Terminal};
 use linux_raw_sys::general::{O_ACCMODE, O_NOCTTY, O_WRONLY};
 use tessera_api::errno::{EBADF, EBUSY, EIO, ENOSPC, ENXIO};
-use tessera_api::{CredentialId, Handle, OpenTerminal, Pid, Terminals, device_number};
+use tessera_api::{CredentialId, Handle, Pid, Stream, Terminals, Transfer, device_number};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, TryGrow, try_arc};
 
@@ -12,17 +12,18 @@ use tessera_sdk::fallible::{Arc, TryGrow, try_arc};
 const OWN_TERMINAL: u32 = device_number(5, 0);
 /// `/dev/ptmx`, which makes a pseudo-terminal.
 const NEW_MASTER: u32 = device_number(5, 2);
-const MOST_PSEUDO_TERMINALS: usize = 2048;
+pub const MOST_PSEUDO_TERMINALS: usize = 2048;
 
 impl Terminals for TerminalManager {
-    fn open(&self, device: u32, flags: u32, process: Pid, credential: CredentialId) -> Result<OpenTerminal> {
+    fn open(&self, Transfer { handle, flags, process, credential }: Transfer, device: u32) -> Result<()> {
+        // The handle is still open here if it was the console's, and was closed while the service was dead.
+        let _ = self.close(handle);
         let claimant = (flags & O_NOCTTY == 0 && flags & O_ACCMODE != O_WRONLY).then_some(process);
-        let handle = match device {
-            NEW_MASTER => self.open_master(credential),
-            OWN_TERMINAL => self.open_slave(self.needs.processes.job(process)?.terminal, credential, None),
-            _ => self.open_slave(device, credential, claimant),
-        }?;
-        Ok(OpenTerminal { handle, readiness: handle.0 })
+        match device {
+            NEW_MASTER => self.open_master(handle, credential),
+            OWN_TERMINAL => self.open_slave(handle, self.needs.processes.job(process)?.terminal, credential, None),
+            _ => self.open_slave(handle, device, credential, claimant),
+        }
     }
 
     fn revoke(&self, process: Pid) -> Result<()> {
@@ -48,20 +49,28 @@ impl Terminals for TerminalManager {
 }
 
 impl TerminalManager {
-    /// Gives a new handle to an end, if `admit` agrees.
-    fn join(&self, terminal: &Arc<Terminal>, end: End, admit: impl FnOnce(&mut State) -> Result<()>) -> Result<Handle> {
-        let handle = Handle(self.openings.lock().try_insert(Opening { terminal: terminal.clone(), end })?);
+    /// Gives a handle to an end, if `admit` agrees.
+    pub(crate) fn join(
+        &self,
+        handle: Handle,
+        terminal: &Arc<Terminal>,
+        end: End,
+        admit: impl FnOnce(&mut State) -> Result<()>,
+    ) -> Result<()> {
+        self.memo.reserve(handle)?;
+        self.openings.lock().insert(handle, Opening { terminal: terminal.clone(), end })?;
         let mut state = terminal.state.lock();
         let joined = state.join(end, handle, &self.readiness).and_then(|()| admit(&mut state));
         if joined.is_err() {
             state.leave(end, handle);
         }
         terminal.settle(state, &self.readiness);
-        joined.map(|()| handle).inspect_err(|_| drop(self.openings.lock().remove(handle.0)))
+        joined.inspect_err(|_| drop(self.openings.lock().remove(handle)))?;
+        self.memo.mark(handle, terminal.place == Place::CONSOLE)
     }
 
     /// Makes a pseudo-terminal with the lowest free number.
-    fn open_master(&self, credential: CredentialId) -> Result<Handle> {
+    fn open_master(&self, handle: Handle, credential: CredentialId) -> Result<()> {
         let mut terminals = self.terminals.lock();
         let index = terminals.iter().position(Option::is_none).unwrap_or(terminals.len());
         if index > MOST_PSEUDO_TERMINALS {
@@ -74,13 +83,13 @@ impl TerminalManager {
         drop(terminals);
         let name =
             |_: &mut State| self.needs.files.add_pseudo_terminal(terminal.place.number().ok_or(ENXIO)?, credential);
-        self.join(&terminal, End::Master, name).inspect_err(|_| self.free(terminal.place))
+        self.join(handle, &terminal, End::Master, name).inspect_err(|_| self.free(terminal.place))
     }
 
     /// Opens a slave, which becomes the controlling terminal of `claimant` if both are free for that.
-    fn open_slave(&self, device: u32, credential: CredentialId, claimant: Option<Pid>) -> Result<Handle> {
+    fn open_slave(&self, handle: Handle, device: u32, credential: CredentialId, claimant: Option<Pid>) -> Result<()> {
         let terminal = self.terminal(Place::of_device(device).ok_or(ENXIO)?).ok_or(EIO)?;
-        self.join(&terminal, End::Slave, |state| {
+        self.join(handle, &terminal, End::Slave, |state| {
             if state.end(End::Slave).exclusive && !self.is_administrator(credential)? {
                 return Err(EBUSY);
             }

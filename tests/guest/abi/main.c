@@ -4,7 +4,7 @@
 // last line names the case that stopped the kernel.
 #include "abi.h"
 
-#define WATCHDOG_SECONDS 60
+#define WATCHDOG_SECONDS atoi(getenv("WATCHDOG") ?: "60")
 #define HELPER_FLAG "--helper="
 
 char self_path[PATH_MAX];

@@ -3,6 +3,7 @@
 //! It sleeps without a deadline unless there is such work to do.
 
 use super::{Domain, placement};
+use crate::thread::{self, Policy};
 use crate::wait::{self, Key};
 use crate::{clock, scheduler};
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -26,6 +27,8 @@ pub(super) fn summon() {
 
 /// Makes the running thread the keeper.
 pub(crate) fn keep() -> ! {
+    // Its work is brief, and callers of any priority wait for it.
+    thread::current().set_policy(Policy::RealTime { priority: Policy::URGENT, round_robin: false });
     let mut next_trim = FOREVER;
     loop {
         let (seen, now) = (SUMMONS.load(SeqCst), clock::now());
@@ -52,7 +55,7 @@ fn tend(domain: &'static Domain, now: u64) -> u64 {
             if !domain.has_all_stacks() {
                 return clock::now() + (now.saturating_sub(life.died_at) / 4).clamp(SHORTEST_POLL, LONGEST_POLL);
             }
-            // SAFETY: a thread in the domain would hold a stack, and the gate lets no other in.
+            // SAFETY: a thread in the domain would hold a stack, and no call that finds it dead takes one.
             unsafe { domain.reclaim() };
             FOREVER
         }

@@ -4,8 +4,8 @@
 //! starts it again when the supervisor has said that it should. So no thread ever sees two lives of one domain in one
 //! call, and a call need not count the threads that are inside.
 
-use super::{Class, Domain, Stack, placement, self_test};
-use crate::thread::{self, Thread};
+use super::{Domain, Stack, placement, self_test};
+use crate::thread::{self, Policy, Thread};
 use crate::wait::{self, Key};
 use crate::{clock, report};
 use core::fmt;
@@ -72,7 +72,6 @@ impl Domain {
     }
 
     fn set_gate(&self, is_open: bool) {
-        self.live_in_ic1.store(is_open && self.class == Class::Ic1, SeqCst);
         self.gate.closed.store(!is_open, SeqCst);
     }
 
@@ -123,7 +122,7 @@ impl Domain {
 
     /// Has a dead domain start again, no sooner than `due`.
     pub(crate) fn restart_at(&self, due: u64) -> Result<()> {
-        self.change_life(|life| if self.is_dead() { Ok(life.due = Some(due)) } else { Err(Error::CHANGED) })
+        self.change_life(|life| self.is_dead().then(|| life.due = Some(due)).ok_or(Error::CHANGED))
     }
 
     /// Sleeps while the domain is about to come back. `DEAD` if it is not, or if the thread must first leave one that
@@ -164,7 +163,8 @@ impl Domain {
 
     /// Opens the gate of a domain that has been reclaimed, and builds its services on a new thread.
     pub(super) fn revive(&'static self) -> Result<()> {
-        let (thread, stack) = (Thread::new()?, self.take_pooled_stack(true)?);
+        let (thread, stack) = (Thread::new()?, self.take_first_stack()?);
+        thread.set_policy(Policy::Fair { nice: 0 });
         // While the thread holds the stack, this life cannot give way to the next.
         let work = try_box(move || {
             placement::services_of(self).for_each(|number| placement::start_service(stack, number));

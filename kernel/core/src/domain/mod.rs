@@ -21,7 +21,7 @@ use crate::memory::AddressSpace;
 use crate::sync::{BootCell, SpinLock};
 use alloc::vec::Vec;
 use core::ops::Range;
-use core::sync::atomic::{AtomicBool, Ordering};
+use core::sync::atomic::Ordering;
 use tessera_abi::boot::{Grants, MAX_DOMAINS, NO_ENDPOINT};
 use tessera_abi::layout::REGION_SIZE;
 use tessera_abi::rpc::MAX_ENDPOINTS;
@@ -46,8 +46,6 @@ pub(crate) enum Class {
 pub(crate) struct Domain {
     pub gate: Gate,
     pub class: Class,
-    /// Whether it is in IC1 and alive: one test for the call that matters most.
-    live_in_ic1: AtomicBool,
     /// A bit for each endpoint that it may call.
     callable: u64,
     space: Option<Arc<AddressSpace>>,
@@ -108,7 +106,6 @@ impl Domain {
         Self {
             gate: Gate::ic2(0),
             class,
-            live_in_ic1: AtomicBool::new(matches!(class, Class::Ic1)),
             callable: if trusted { u64::MAX } else { 0 },
             space,
             base,
@@ -134,11 +131,6 @@ impl Domain {
     #[inline(always)]
     pub(crate) fn is_dead(&self) -> bool {
         self.gate.closed.load(Ordering::Relaxed)
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_live_in_ic1(&self) -> bool {
-        self.live_in_ic1.load(Ordering::Relaxed)
     }
 
     /// The address space of a domain in IC2.

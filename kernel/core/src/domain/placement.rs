@@ -158,7 +158,7 @@ pub(crate) unsafe fn load_all(
 
 pub(crate) fn start_services() {
     for number in 0..manifest().service_count {
-        let stack = domain_of(number).take_pooled_stack(true).expect("each domain has stacks in reserve");
+        let stack = domain_of(number).take_first_stack().expect("each domain has stacks in reserve");
         start_service(stack, number);
         stack.return_to_pool();
     }

@@ -126,9 +126,22 @@ impl Domain {
     /// A free stack or a new one. Only an urgent one may take from the last frames.
     pub(super) fn take_pooled_stack(&'static self, is_urgent: bool) -> Result<&'static Stack> {
         let mut pool = self.stacks.lock();
+        // Under the lock, so that once a dead domain has had all its stacks back it keeps them.
+        if self.is_dead() {
+            return Err(Error::DEAD);
+        }
+        self.take_from(&mut pool, is_urgent)
+    }
+
+    /// The stack on which it is to start, even if it is dead.
+    pub(super) fn take_first_stack(&'static self) -> Result<&'static Stack> {
+        self.take_from(&mut self.stacks.lock(), true)
+    }
+
+    fn take_from(&'static self, pool: &mut Pool, is_urgent: bool) -> Result<&'static Stack> {
         let stack = match pool.free.pop() {
             Some(stack) => stack,
-            None if is_urgent || memory::has_spare_frames() => self.make_stack(&mut pool)?,
+            None if is_urgent || memory::has_spare_frames() => self.make_stack(pool)?,
             None => return Err(Error::NO_MEMORY),
         };
         pool.unused = pool.unused.min(pool.free.length);

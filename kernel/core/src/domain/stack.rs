@@ -75,10 +75,13 @@ impl Stack {
         Ok(Box::leak(try_box(Self { domain, inbox, top, outer, spent, lease_count, leases })?))
     }
 
-    /// A stack of the domain behind an endpoint. Interrupts are masked.
+    /// A stack of the domain behind an endpoint, once that is alive. Interrupts are masked.
     #[inline(always)]
     pub(crate) fn take(cpu: &Cpu, endpoint: u8) -> Result<&'static Self> {
-        Self::ready(cpu, endpoint).map_or_else(|| Self::take_slowly(endpoint), Ok)
+        match Self::ready(cpu, endpoint) {
+            Some(stack) if !stack.domain.is_dead() => Ok(stack),
+            stack => Self::take_slowly(endpoint, stack),
+        }
     }
 
     #[inline(always)]
@@ -89,12 +92,14 @@ impl Stack {
     /// If no stack can be made, a thread that is in no call waits for one, which those who do not sleep soon return.
     /// One that is in a call must not, since all might be waiting for each other.
     #[cold]
-    fn take_slowly(endpoint: u8) -> Result<&'static Self> {
+    fn take_slowly(endpoint: u8, dead: Option<&'static Self>) -> Result<&'static Self> {
+        dead.into_iter().for_each(Self::return_to_pool);
         let domain = super::serving(endpoint).ok_or(Error::DEAD)?;
         loop {
             domain.await_life()?;
             let is_nested = thread::current().serving.get().is_some();
             match Self::ready(cpu::current(), endpoint).map_or_else(|| domain.take_pooled_stack(is_nested), Ok) {
+                Err(Error::DEAD) => {}
                 Err(_) if !is_nested => {
                     // The wait can only time out. A stack that returns to a CPU wakes no one, to keep that cheap.
                     let _ = wait::wait(Key::of(domain), wait::ANY, || Ok(true), clock::now() + STACK_POLL, false);

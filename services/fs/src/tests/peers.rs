@@ -119,6 +119,7 @@ impl Processes for FakeProc {
         session_of_group(Pid) -> Pid;
         set_terminal(Pid, u32, Pid) -> ();
         leave_terminal(Pid) -> ();
+        hang_up_all() -> ();
         limits(CredentialId, Pid) -> [Limit; LIMIT_COUNT];
         children_usage(Pid) -> Usage;
     }

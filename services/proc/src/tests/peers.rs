@@ -155,6 +155,6 @@ impl Terminals for Peers {
     }
 
     unused! {
-        open(u32, u32, Pid, CredentialId) -> OpenTerminal; revoke(Pid);
+        open(Transfer, u32); revoke(Pid);
     }
 }

@@ -5,6 +5,7 @@ use tessera_abi::Reply;
 
 global_asm!(
     ".global _start",
+    ".type _start, %function",
     "_start:",
     "bl tessera_domain_entry",
     // `Call::Return`, with the reply.
@@ -12,6 +13,7 @@ global_asm!(
     "mov x1, x0",
     "mov x0, #0",
     "svc #0",
+    ".size _start, . - _start",
 );
 
 /// # Safety

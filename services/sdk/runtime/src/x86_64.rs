@@ -5,6 +5,7 @@ use tessera_abi::Reply;
 
 global_asm!(
     ".global _start",
+    ".type _start, @function",
     "_start:",
     // The third and fourth words arrive where `sysret` and `wrmsr` leave them alone.
     "mov rdx, r10",
@@ -15,6 +16,7 @@ global_asm!(
     "mov rsi, rax",
     "mov r10, rdx",
     "syscall",
+    ".size _start, . - _start",
 );
 
 /// # Safety

@@ -18,6 +18,7 @@ use linux_raw_sys::ioctl::{
 use peers::*;
 use std::collections::{HashMap, VecDeque};
 use std::prelude::rust_2024::*;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::vec;
 use tessera_api::errno::*;
 use tessera_api::*;
@@ -47,8 +48,9 @@ impl System {
     }
 
     fn open(self, device: u32, flags: u32, process: Pid) -> Result<File> {
-        let handle = self.service.open(device, flags | O_RDWR, process, CredentialId::ROOT)?.handle;
-        Ok(File(self.service, Transfer { handle, flags, process, credential: CredentialId::ROOT }))
+        let handle = Handle(self.peers.handles.fetch_add(1, Relaxed));
+        let transfer = Transfer { handle, flags, process, credential: CredentialId::ROOT };
+        self.service.open(Transfer { flags: flags | O_RDWR, ..transfer }, device).map(|()| File(self.service, transfer))
     }
 
     fn master(self) -> File {

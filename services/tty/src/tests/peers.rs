@@ -22,6 +22,8 @@ pub struct Peers {
     pub signals: Mutex<Vec<(u32, u32)>>,
     pub ignored: Mutex<u64>,
     pub names: Mutex<Vec<u32>>,
+    /// How many handles have been chosen.
+    pub handles: AtomicU32,
     /// What was sent on the line, which comes straight back.
     line: Mutex<VecDeque<u8>>,
     line_changed: Condvar,
@@ -78,7 +80,7 @@ impl Processes for Peers {
     unused! {
         kill(Pid, CredentialId, i32, SignalInfo); may_signal(Pid, CredentialId, Pid, u32) -> Pid; leave_terminal(Pid);
         groups(CredentialId, LeaseMut<'_>) -> usize; limits(CredentialId, Pid) -> [Limit; LIMIT_COUNT];
-        children_usage(Pid) -> Usage;
+        children_usage(Pid) -> Usage; hang_up_all();
     }
 }
 
@@ -105,5 +107,9 @@ impl DeviceNames for Peers {
     fn remove_pseudo_terminal(&self, number: u32) -> Result<()> {
         self.names.lock().retain(|&name| name != number);
         Ok(())
+    }
+
+    unused! {
+        add_device(&[u8], u32, u32); clear_pseudo_terminals(u32);
     }
 }

@@ -4,7 +4,7 @@ use super::devices::Driver;
 use super::epoll::Interests;
 use super::locks::Owner;
 use super::notify::Notifier;
-use super::numbers::Number;
+use super::numbers::{Number, Numbers};
 use super::object::Object;
 use super::probe::Probe;
 use super::readiness::{Slot, SlotTable};
@@ -15,7 +15,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use linux_raw_sys::general::{
     O_ACCMODE, O_CLOEXEC, O_CREAT, O_EXCL, O_NOCTTY, O_PATH, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY, S_IFIFO, S_IFREG,
 };
-use tessera_api::{Device, Handle, Opened, Origin, SERVICE_MAJOR, Stream, device_parts};
+use tessera_api::{Device, Handle, Opened, Origin, SERVICE_MAJOR, Stream, Transfer, device_parts};
 use tessera_core::sync::SpinLock;
 use tessera_sdk::fallible::{Arc, try_arc, try_box};
 use tessera_sdk::{Provider, Result};
@@ -24,6 +24,7 @@ use tessera_sdk::{Provider, Result};
 pub struct Streams {
     file_readiness: SlotTable,
     terminal_readiness: SlotTable,
+    terminal_numbers: Numbers,
     drivers: Vec<Driver>,
     /// How many owners of record locks have been numbered.
     pub(super) lock_owners: AtomicU64,
@@ -39,6 +40,7 @@ impl Streams {
         Ok(Self {
             file_readiness: SlotTable::of(file_stream)?,
             terminal_readiness: SlotTable::of(terminal_stream)?,
+            terminal_numbers: Numbers::default(),
             drivers: Driver::all(devices)?,
             lock_owners: AtomicU64::new(0),
         })
@@ -175,9 +177,11 @@ impl Description {
         if device_parts(device).0 == SERVICE_MAJOR {
             return self.connect(Driver::open(&shim.streams.drivers, device, origin, flags)?, Backing::Foreign);
         }
-        let terminal = shim.terminals.open(device, flags, origin.process, origin.credential)?;
-        let (stream, slot) = (shim.terminal_stream, shim.streams.terminal_readiness.slot(terminal.readiness));
-        self.connect(Endpoint { stream, handle: terminal.handle, slot, number: None }, Backing::Terminal)
+        let number = shim.streams.terminal_numbers.choose()?;
+        let (handle, Origin { process, credential, .. }) = (number.handle(), origin);
+        shim.terminals.open(Transfer { handle, flags, process, credential }, device)?;
+        let (stream, slot) = (shim.terminal_stream, shim.streams.terminal_readiness.slot(handle.0));
+        self.connect(Endpoint { stream, handle, slot, number: Some(number) }, Backing::Terminal)
     }
 
     fn connect(&mut self, endpoint: Endpoint, backing: Backing) -> Result<()> {

@@ -37,6 +37,7 @@ mod watchers;
 pub use buffer::Buffer;
 pub use channel::{check_range, lend, transfer};
 pub use description::{Description, Direction, Endpoint, Streams};
+pub use numbers::{Number, Numbers};
 pub use object::{Object, Request};
 pub use parts::{Part, Parts, Sink, Source, Vector};
 pub use path::{PathBuffer, UserPath, check_flags, with_path};

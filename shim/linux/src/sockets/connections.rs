@@ -7,7 +7,7 @@ use crate::files::{Direction, Files, Request, check_flags, transfer};
 use crate::user::UserPtr;
 use linux_raw_sys::general::{O_CLOEXEC, O_NONBLOCK};
 use tessera_api::errno::{EAGAIN, EALREADY, EINPROGRESS};
-use tessera_api::{Handle, Transfer, socket_name};
+use tessera_api::{Transfer, socket_name};
 use tessera_sdk::Result;
 
 /// The calls.
@@ -36,17 +36,19 @@ const FLAGS: u32 = O_CLOEXEC | O_NONBLOCK;
 
 fn create(task: &mut Task, family: u32, kind: u32, protocol: u32) -> Result<usize> {
     check_flags(kind, KIND | FLAGS)?;
-    let handle = task.shim.network.sockets.create(family, kind & KIND, protocol)?;
-    let description = Socket::adopt(task, handle, kind)?;
+    let number = task.shim.network.numbers.choose()?;
+    task.shim.network.sockets.create(number.handle(), family, kind & KIND, protocol)?;
+    let description = Socket::adopt(task, number, kind)?;
     Files::install(task, &description, kind & O_CLOEXEC != 0)
 }
 
 fn create_pair(task: &mut Task, family: u32, kind: u32, protocol: u32, numbers: UserPtr<[i32; 2]>) -> Result<()> {
     check_flags(kind, KIND | FLAGS)?;
-    let caller = Transfer { handle: Handle::NONE, flags: 0, process: task.pid(), credential: task.credential() };
-    let handles = task.shim.network.sockets.create_pair(caller, family, kind & KIND, protocol)?;
+    let pair = [task.shim.network.numbers.choose()?, task.shim.network.numbers.choose()?];
+    let caller = Transfer { handle: pair[0].handle(), flags: 0, process: task.pid(), credential: task.credential() };
+    task.shim.network.sockets.create_pair(caller, pair[1].handle(), family, kind & KIND, protocol)?;
     // Each gets an owner before any failure can return.
-    let [first, second] = handles.map(|handle| Socket::adopt(task, handle, kind));
+    let [first, second] = pair.map(|number| Socket::adopt(task, number, kind));
     Files::install_pair(task, [&first?, &second?], kind & O_CLOEXEC != 0, numbers)
 }
 
@@ -70,15 +72,18 @@ fn connect(task: &mut Task, descriptor: i32, address: UserPtr<u8>, length: i32) 
 }
 
 fn accept(task: &mut Task, descriptor: i32, address: UserPtr<u8>, length: UserPtr<i32>, flags: u32) -> Result<usize> {
-    let handle = {
+    let number = task.shim.network.numbers.choose()?;
+    let handle = number.handle();
+    {
         let open = Files::get(task, descriptor)?;
         check_flags(flags, FLAGS)?;
         Socket::of(&open)?;
         let request = Request::new(task, &open, Direction::Read);
-        request
-            .block(|| Files::check_room(task).and_then(|()| task.shim.network.sockets.accept(caller(&request, 0))))?
-    };
-    let description = Socket::adopt(task, handle, flags)?;
+        request.block(|| {
+            Files::check_room(task).and_then(|()| task.shim.network.sockets.accept(caller(&request, 0), handle))
+        })?;
+    }
+    let description = Socket::adopt(task, number, flags)?;
     if !address.is_null() {
         addresses::give_name(task, handle, socket_name::FORMER_PEER, address, length)?;
     }

@@ -8,11 +8,11 @@ use crate::Task;
 use crate::files::Description;
 use alloc::vec::Vec;
 use core::mem;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 use linux_raw_sys::general::{CAP_SYS_ADMIN, CAP_SYS_RESOURCE, RLIMIT_NOFILE};
 use linux_raw_sys::net::MSG_PEEK;
-use tessera_api::errno::ETOOMANYREFS;
+use tessera_api::errno::{ECONNRESET, ETOOMANYREFS};
 use tessera_api::{Handle, PARCEL_LIMIT, Parcel, Sockets};
 use tessera_sdk::fallible::{Arc, HashMap, TryGrow, TryPut, try_to_vec};
 use tessera_sdk::{Error, Result, sync::Mutex};
@@ -32,14 +32,14 @@ struct Contents {
 #[derive(Default)]
 struct Parcels {
     all: HashMap<Parcel, Contents>,
-    /// No number is used again, so one that was peeked at cannot come to mean a stranger's.
-    last: u64,
     descriptions: usize,
 }
 
 #[derive(Default)]
 pub struct Flight {
     parcels: Mutex<Parcels>,
+    /// No number is used again, so one that was peeked at cannot come to mean a stranger's.
+    last: AtomicU64,
     /// How many there are, for a look without the lock.
     count: AtomicUsize,
     /// How many closes have asked for a collection since the one that runs began.
@@ -68,8 +68,8 @@ impl Flight {
             return Err(ETOOMANYREFS);
         }
         parcels.all.try_reserve(1).map_err(|_| Error::NO_MEMORY)?;
-        (parcels.last, parcels.descriptions) = (parcels.last + 1, parcels.descriptions + rights.len());
-        let parcel = Parcel(parcels.last);
+        parcels.descriptions += rights.len();
+        let parcel = Parcel(self.last.fetch_add(1, Relaxed) + 1);
         parcels.all.try_put(parcel, Contents { user, rights })?;
         self.count.fetch_add(1, Relaxed);
         Ok(parcel)
@@ -98,20 +98,29 @@ impl Flight {
         }
     }
 
-    /// Closes what came with messages that `net` has thrown away. If `net` has died, that is everything.
+    /// Closes what came with messages that `net` has thrown away.
     #[cold]
     pub fn release_lost(&self, sockets: &dyn Sockets) {
-        loop {
-            match sockets.take_lost_parcel() {
-                Ok(Parcel::NONE) => return,
-                Ok(parcel) => self.refuse(parcel, 0),
-                Err(Error::DEAD) => {
-                    let Some(parcel) = self.parcels.lock().all.keys().next().copied() else { return };
-                    self.refuse(parcel, 0);
-                }
-                Err(_) => return,
-            }
+        while let Some(parcel) = sockets.take_lost_parcel().ok().filter(|&parcel| parcel != Parcel::NONE) {
+            self.refuse(parcel, 0);
         }
+    }
+
+    pub fn last(&self) -> Parcel {
+        Parcel(self.last.load(Relaxed))
+    }
+
+    /// Closes what a parcel and all before it hold.
+    pub fn discard_up_to(&self, last: Parcel) -> Result<()> {
+        let mut old = Vec::new();
+        self.parcels
+            .lock()
+            .all
+            .keys()
+            .filter(|parcel| parcel.0 <= last.0)
+            .try_for_each(|&parcel| old.try_push(parcel))?;
+        old.into_iter().for_each(|parcel| self.refuse(parcel, 0));
+        Ok(())
     }
 
     /// Closes all that no one can receive any more. A socket that this closes only asks for another round, so a long
@@ -152,7 +161,11 @@ impl Parcels {
         let (mut doubtful, mut room) = (HashMap::<Parcel, ()>::default(), Vec::<Parcel>::new());
         for (&handle, _) in carried.iter().filter(|(_, (times, holders))| times == holders) {
             room.try_resize_with(self.all.len(), Parcel::default)?;
-            let count = sockets.parcels_behind(handle, room.as_mut_bytes().into())?.min(room.len());
+            let count = match sockets.parcels_behind(handle, room.as_mut_bytes().into()) {
+                // The socket was lost in a restart.
+                Err(ECONNRESET) => 0,
+                count => count?.min(room.len()),
+            };
             room[..count].iter().try_for_each(|&parcel| doubtful.try_put(parcel, ()).map(drop))?;
             behind.try_put(handle, try_to_vec(&room[..count])?)?;
         }

@@ -9,7 +9,9 @@ mod options;
 mod transfer;
 
 use crate::dispatch::Handler;
-use crate::files::{Description, Direction, Endpoint, Files, Object, Open, Request, Sink, SlotTable, Source};
+use crate::files::{
+    Description, Direction, Endpoint, Files, Number, Numbers, Object, Open, Request, Sink, SlotTable, Source,
+};
 use crate::{Shim, Task};
 use core::sync::atomic::Ordering::Relaxed;
 use flight::Flight;
@@ -17,7 +19,7 @@ use linux_raw_sys::general::{O_NONBLOCK, O_RDWR, S_IFSOCK};
 use linux_raw_sys::ioctl::SIOCGIFCONF;
 use linux_raw_sys::net::{AF_UNIX, MSG_DONTWAIT, SOCK_STREAM};
 use tessera_api::errno::{EIO, ENOTSOCK};
-use tessera_api::{Handle, SocketFacts, Sockets, Stream, Transfer};
+use tessera_api::{Depot, Parcel, SocketFacts, Sockets, Stream, Transfer};
 use tessera_core::token::Token;
 use tessera_sdk::Result;
 use tessera_sdk::fallible::Arc;
@@ -31,6 +33,7 @@ pub struct Network {
     stream: &'static dyn Stream,
     slots: SlotTable,
     facts: &'static Token,
+    numbers: Numbers,
     flight: Flight,
 }
 
@@ -38,7 +41,17 @@ impl Network {
     /// Connects to `net`.
     pub fn new(sockets: &'static dyn Sockets, stream: &'static dyn Stream) -> Result<Self> {
         let (slots, facts) = (SlotTable::of(stream)?, Token::from_handle(sockets.facts()?.handle())?);
-        Ok(Self { sockets, stream, slots, facts, flight: Flight::default() })
+        Ok(Self { sockets, stream, slots, facts, numbers: Numbers::default(), flight: Flight::default() })
+    }
+}
+
+impl Depot for Shim {
+    fn last_parcel(&self) -> Result<Parcel> {
+        Ok(self.network.flight.last())
+    }
+
+    fn discard_up_to(&self, last: Parcel) -> Result<()> {
+        self.network.flight.discard_up_to(last)
     }
 }
 
@@ -52,11 +65,12 @@ struct Socket {
 
 impl Socket {
     /// Takes over a handle of `net`, which is closed on failure. Of `flags`, only `O_NONBLOCK` matters.
-    fn adopt(task: &Task, handle: Handle, flags: u32) -> Result<Arc<Description>> {
-        let (shim, network) = (task.shim, &task.shim.network);
+    fn adopt(task: &Task, number: Number, flags: u32) -> Result<Arc<Description>> {
+        let (shim, network, handle) = (task.shim, &task.shim.network, number.handle());
         let facts = network.facts.slot(handle.0).ok_or(EIO).inspect_err(|_| _ = network.stream.close(handle))?;
         let node = shim.files.open_anonymous(task.credential(), S_IFSOCK | 0o777, b"");
-        let endpoint = Endpoint { stream: network.stream, handle, slot: network.slots.slot(handle.0), number: None };
+        let endpoint =
+            Endpoint { stream: network.stream, handle, slot: network.slots.slot(handle.0), number: Some(number) };
         let socket = Self { shim, facts, is_unix: u32::from(facts.family.load(Relaxed)) == AF_UNIX };
         let description = Description::of_stream(shim, node, O_RDWR | flags & O_NONBLOCK, endpoint, socket)?;
         let status = shim.files.status_of(description.handle())?;
