@@ -25,8 +25,9 @@ pub fn trials(arch: Arch) -> Vec<Trial> {
 
 fn cases_pass(arch: Arch, profile: &'static str, prefixes: &[&str]) -> Result<()> {
     let program = compile_with(arch, "supervision", &["abi/abi.h", "abi/check.c", "abi/main.c", "abi/support.c"])?;
+    let kills = if std::env::var_os("TESSERA_FULL").is_some() { "KILLS=1000" } else { "KILLS=150" };
     let mut command = Machine::new(arch, Kernel::Tessera(profile), 4).with_timeout(900).run();
-    command.arg("--add").arg(placed(&program, "/cases")).args(["--", "env", "WATCHDOG=400", "/cases"]);
+    command.arg("--add").arg(placed(&program, "/cases")).args(["--", "env", "WATCHDOG=400", kills, "/cases"]);
     match std::env::var("TESSERA_CASES") {
         Ok(chosen) => every_case_passes(command.args(chosen.split_whitespace())),
         Err(_) => every_case_passes(command.args(prefixes)),

@@ -2,8 +2,10 @@
 #include "supervision.h"
 
 #define WORKERS 6
-#define KILLS 1000
+#define KILLS atoi(getenv("KILLS") ?: "1000")
 #define CROWD 2000
+// What the core keeps from programs. A few frames more lie in the CPUs' caches.
+#define RESERVE_KIB 4096
 // What may stay in use of what the most threads at once have needed: page tables, and kernel stacks kept for reuse.
 #define SLACK_KIB 200
 
@@ -58,7 +60,7 @@ static long free_memory_with_stacks(long stacks) {
     return labelled_number("/proc/meminfo", "MemFree:");
 }
 
-FOR_EACH_PATIENT(a_thousand_kills_hang_no_caller_and_leak_nothing) {
+FOR_EACH_PATIENT(many_kills_hang_no_caller_and_leak_nothing) {
     target = patient;
     other_class = 3 - class;
     long stacks = figure(patient, STACKS) + figure(other, STACKS) + 2;
@@ -97,7 +99,7 @@ FOR_EACH_PATIENT(calls_complete_with_no_memory_and_a_crowd_asleep) {
     for (int round = 0; round < 2; round++) {
         // The first round touches all the pages that the second needs, which has no others.
         int hoard = round == 0 ? OK(dup(0)) : exhaust_memory();
-        if (round == 1) BETWEEN(labelled_number("/proc/meminfo", "MemFree:"), 0, 4096);
+        if (round == 1) BETWEEN(labelled_number("/proc/meminfo", "MemFree:"), 0, RESERVE_KIB + 512);
         WRITES(device, "work");
         WRITES(pipe.writer, "through fs");
         READS(pipe.reader, "through fs");
