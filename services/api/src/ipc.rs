@@ -39,6 +39,8 @@ pub struct IpcCaller {
     pub thread: Pid,
     /// Its credentials.
     pub credential: CredentialId,
+    /// Its real-time priority, or zero.
+    pub priority: u32,
 }
 
 /// `struct sembuf`.
@@ -175,10 +177,6 @@ pub struct OpenedQueue {
 /// How a process is to hear of a message.
 #[plain]
 pub struct Notification {
-    /// The process.
-    pub process: Pid,
-    /// Its credentials when it asked, which must still allow the signal: the number may by then be another user's.
-    pub credential: CredentialId,
     /// `SIGEV_SIGNAL` or `SIGEV_NONE`.
     pub method: u32,
     /// The signal, or zero for none.
@@ -201,7 +199,7 @@ pub trait MessageQueues {
     /// Withdraws a thread's wish to send or receive, unless it has been settled.
     fn withdraw(&self, queue: Handle, thread: Pid) -> Result<()>;
     /// Asks to hear of the next message that finds the queue empty and no receiver waiting.
-    fn notify(&self, queue: Handle, notification: Notification) -> Result<()>;
+    fn notify(&self, who: IpcCaller, queue: Handle, notification: Notification) -> Result<()>;
     /// Takes that back, if it was this process that asked.
     fn stop_notifying(&self, queue: Handle, process: Pid) -> Result<()>;
     /// The queue's attributes.

@@ -82,12 +82,26 @@ pub struct Job {
     pub orphaned: u32,
 }
 
+/// A process that has asked for a signal at some later time. Unlike its number, this never names another process.
+#[plain]
+pub struct Addressee {
+    /// Its number.
+    pub process: Pid,
+    /// Which of the tasks that have had the number it is.
+    pub generation: u32,
+    /// Its credentials when it asked, which must still allow the signal.
+    pub credential: CredentialId,
+}
+
 /// What any service may ask about processes. `proc` decides who is signalled and calls [`Tasks`](crate::Tasks) to do it.
 #[interface]
 pub trait Processes {
-    /// `kill`, with its meanings of `target`. A signal of zero only checks. A service that signals later on a user's
-    /// behalf gives a sender of zero, and that user's credentials alone decide.
+    /// `kill`, with its meanings of `target`. A signal of zero only checks.
     fn kill(&self, sender: Pid, credential: CredentialId, target: i32, signal: SignalInfo) -> Result<()>;
+    /// Names the calling process for [`signal_addressee`](Self::signal_addressee).
+    fn addressee(&self, process: Pid, credential: CredentialId) -> Result<Addressee>;
+    /// Sends the signal that a process asked for, or gives `ESRCH` if it has gone. A signal of zero only checks.
+    fn signal_addressee(&self, addressee: Addressee, signal: SignalInfo) -> Result<()>;
     /// Checks that the sender may signal a thread or process. Returns the process that it is part of.
     fn may_signal(&self, sender: Pid, credential: CredentialId, target: Pid, signal: u32) -> Result<Pid>;
     /// Signals a group on the system's authority, as a terminal does.

@@ -108,6 +108,8 @@ pub trait Tasks {
     fn start_first(&self, path: &[u8]) -> Result<()>;
     /// Sends a signal to a process. `ESRCH` once its last thread has gone.
     fn signal(&self, process: Pid, signal: SignalInfo) -> Result<()>;
+    /// The same with news of a child or tracee, which has spent `times` nanoseconds in user mode and in the system.
+    fn signal_about_child(&self, process: Pid, signal: SignalInfo, times: [u64; 2]) -> Result<()>;
     /// The state of a process.
     fn inspect(&self, process: Pid) -> Result<TaskSnapshot>;
 }

@@ -98,7 +98,7 @@ impl Files for FileService {
     }
 
     fn link(&self, origin: Origin, path: &[u8], new_at: Handle, new_path: &[u8], flags: u32) -> Result<()> {
-        self.walk(origin, |walk| walk.link(origin.at, path, new_at, new_path, flags))
+        self.walk(origin, |walk| walk.link(origin, path, new_at, new_path, flags))
     }
 
     fn rename(&self, origin: Origin, path: &[u8], new_at: Handle, new_path: &[u8], flags: u32) -> Result<()> {

@@ -4,7 +4,7 @@ use crate::FileService;
 use crate::data::{devices::Device, events::EventQueue};
 use crate::generated::GeneratedFile;
 use crate::inode::{Body, Claim, Inode};
-use crate::tree::{Place, Tree, context::Use};
+use crate::tree::{Tree, context::OpenPlace};
 use alloc::boxed::Box;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use linux_raw_sys::general::{IN_CLOSE_NOWRITE, IN_CLOSE_WRITE};
@@ -130,9 +130,9 @@ impl HandleTable {
 
     /// Numbers a handle for a place. Fill its slot, or remove it from the tree again.
     #[inline(always)]
-    pub fn allocate(&self, tree: &mut Tree, place: Place, usage: Use) -> Result<(Handle, &Slot)> {
+    pub fn allocate(&self, tree: &mut Tree, open: OpenPlace) -> Result<(Handle, &Slot)> {
         let slot = self.0.reach(tree.next_handle().0).map_err(|_| ENFILE)?;
-        Ok((tree.add_handle(place, usage)?, slot))
+        Ok((tree.add_handle(open)?, slot))
     }
 
     #[inline(always)]

@@ -20,6 +20,9 @@ impl FileMapping for FileService {
                 _ => return Err(ENODEV),
             };
             description.references = references;
+            if matches!(description.target, Target::File) {
+                inode.note_read(description.mount_flags);
+            }
             let write = match sealed {
                 true => WRITE_SEALED,
                 false if stores || !shared => PROT_WRITE.into(),

@@ -78,12 +78,12 @@ impl Use {
 #[derive(Default)]
 pub struct Mailbox {
     messages: VecDeque<Message>,
-    /// Whether a message goes before those of lower rank.
+    /// Whether a message goes before those of lower rank, and a waiter before those of lower priority.
     by_priority: bool,
     pub bytes: u64,
     pub most_messages: u64,
     pub most_bytes: u64,
-    /// Oldest first.
+    /// In the order in which they are served.
     senders: VecDeque<(IpcCaller, Message)>,
     receivers: VecDeque<Receiver>,
     pub sent: Use,
@@ -107,6 +107,10 @@ impl Mailbox {
         self.count() < self.most_messages && self.bytes + message.text.len() as u64 <= self.most_bytes
     }
 
+    fn stays_ahead(&self, earlier: &IpcCaller, later: &IpcCaller) -> bool {
+        !self.by_priority || earlier.priority >= later.priority
+    }
+
     /// Sends, parks the caller, or gives `EAGAIN`.
     pub fn send(&mut self, parking: &Parking, who: IpcCaller, message: Message, may_wait: bool) -> Result<()> {
         if self.has_room(&message) {
@@ -116,7 +120,8 @@ impl Mailbox {
             return Err(EAGAIN);
         }
         parking.park(who.thread)?;
-        self.senders.try_push((who, message)).and(Err(PARKED))
+        let position = self.senders.partition_point(|(earlier, _)| self.stays_ahead(earlier, &who));
+        self.senders.try_insert_at(position, (who, message)).and(Err(PARKED))
     }
 
     /// Hands a message to the first receiver that can take it, or else keeps it.
@@ -156,7 +161,8 @@ impl Mailbox {
                 return Err(EAGAIN);
             }
             parking.park_receiver(receiver.who.thread)?;
-            return self.receivers.try_push(receiver).and(Err(PARKED));
+            let position = self.receivers.partition_point(|earlier| self.stays_ahead(&earlier.who, &receiver.who));
+            return self.receivers.try_insert_at(position, receiver).and(Err(PARKED));
         };
         if message.text.len() > receiver.longest {
             return Err(E2BIG);

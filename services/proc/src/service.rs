@@ -2,13 +2,21 @@
 
 use crate::ProcessManager;
 use crate::limits::Limits;
-use tessera_api::{CredentialId, Credentials, Job, Pid, Processes, SignalInfo, Usage, copy_out};
+use tessera_api::{Addressee, CredentialId, Credentials, Job, Pid, Processes, SignalInfo, Usage, copy_out};
 use tessera_sdk::{LeaseMut, Result};
 use zerocopy::IntoBytes;
 
 impl Processes for ProcessManager {
     fn kill(&self, sender: Pid, credential: CredentialId, target: i32, signal: SignalInfo) -> Result<()> {
         self.state.lock().kill(sender, credential, target, signal)
+    }
+
+    fn addressee(&self, process: Pid, credential: CredentialId) -> Result<Addressee> {
+        Ok(Addressee { process, generation: self.state.lock().namespace.number(process)?.generation, credential })
+    }
+
+    fn signal_addressee(&self, addressee: Addressee, signal: SignalInfo) -> Result<()> {
+        self.state.lock().signal_addressee(addressee, signal)
     }
 
     fn may_signal(&self, sender: Pid, credential: CredentialId, target: Pid, signal: u32) -> Result<Pid> {

@@ -1,11 +1,11 @@
 //! Who may signal whom, and whom a signal reaches.
 
 use crate::State;
-use crate::namespace::{Chain, INIT};
+use crate::namespace::{Chain, INIT, NONE};
 use crate::process::{Life, Process};
 use linux_raw_sys::general::{_NSIG, CAP_KILL, SI_KERNEL, SIGCONT};
 use tessera_api::errno::{EINVAL, EPERM, ESRCH};
-use tessera_api::{CredentialId, Pid, SignalInfo};
+use tessera_api::{Addressee, CredentialId, Pid, SignalInfo};
 use tessera_sdk::{Error, Result};
 
 impl State {
@@ -41,6 +41,15 @@ impl State {
             _ => Pid(target.unsigned_abs()),
         };
         any_success(self.namespace.walk(Chain::Members, group).map(|(pid, _)| send(pid)))
+    }
+
+    /// Signals a process that asked for it, unless its number has passed on.
+    pub fn signal_addressee(&self, addressee: Addressee, signal: SignalInfo) -> Result<()> {
+        if self.namespace.number(addressee.process)?.generation != addressee.generation {
+            return Err(ESRCH);
+        }
+        let pid = self.may_signal(NONE, addressee.credential, addressee.process, signal.signal)?;
+        self.deliver(pid, self.namespace.process(pid)?, signal)
     }
 
     /// Signals a group on the system's authority.

@@ -138,7 +138,7 @@ impl State {
         let (code, value) = if ended { explain(status) } else { (CLD_TRAPPED, status >> 8 & SIGNAL_BITS) };
         let signal = SignalInfo { signal: SIGCHLD, code: code as i32, process: tid, user, value: value.into() };
         // The event stands even if the tracer is on its way out.
-        let _ = self.tasks.signal(pid, signal);
+        let _ = self.tasks.signal_about_child(pid, signal, [usage.user_time, usage.system_time]);
         self.wake_waiters(pid);
         Ok(())
     }

@@ -7,7 +7,7 @@ use crate::tracing::Tracee;
 use linux_raw_sys::general::*;
 use tessera_api::child_status::{CONTINUED, SIGNAL_BITS, explain};
 use tessera_api::errno::{ECHILD, EINVAL};
-use tessera_api::{ChildEvent, Handle, Pid, SignalInfo, readiness};
+use tessera_api::{ChildEvent, Handle, Pid, SignalInfo, Usage, readiness};
 use tessera_sdk::Result;
 
 const EVENTS: u32 = WEXITED | WSTOPPED | WCONTINUED;
@@ -33,6 +33,12 @@ impl State {
         }
     }
 
+    /// What a process has used, without its children.
+    #[inline]
+    fn own_usage(&self, pid: Pid, process: &Process) -> Usage {
+        if process.life == Life::Zombie { process.usage } else { self.tasks.inspect(pid).unwrap_or_default().usage }
+    }
+
     /// Signals a child's parent, then wakes it: so a wait that finds the event finds the signal pending too.
     #[inline]
     fn notify_parent(&self, pid: Pid, signal: u32, status: u32) -> Result<()> {
@@ -40,8 +46,9 @@ impl State {
         if signal != 0 && child.parent != NONE {
             let (user, (code, value)) = (self.credentials.get(child.first.credential)?.user.real, explain(status));
             let information = SignalInfo { signal, code: code as i32, process: pid, user, value: value.into() };
+            let usage = self.own_usage(pid, child);
             // The event stands even if the parent is on its way out, or the signal has no valid number.
-            let _ = self.tasks.signal(child.parent, information);
+            let _ = self.tasks.signal_about_child(child.parent, information, [usage.user_time, usage.system_time]);
         }
         self.wake_waiters(child.parent);
         Ok(())
@@ -110,13 +117,12 @@ impl State {
         let Some(pid) = pid else { return Ok(ChildEvent::default()) };
         let child = self.namespace.process(pid)?;
         let ended = child.life == Life::Zombie;
-        let own = if ended { child.usage } else { self.tasks.inspect(pid).unwrap_or_default().usage };
         let event = ChildEvent {
             process: pid,
             status: child.event.unwrap_or_default(),
             user: self.credentials.get(child.first.credential)?.user.real,
             trapped: 0,
-            usage: own.and(child.children_usage),
+            usage: self.own_usage(pid, child).and(child.children_usage),
         };
         if options & WNOWAIT != 0 {
             return Ok(event);

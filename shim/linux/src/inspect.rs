@@ -2,6 +2,8 @@
 
 use crate::files::View;
 use crate::process::{Layout, Member, State, add_usage};
+use crate::signal::Info;
+use crate::time::to_ticks;
 use crate::{Shim, exec};
 use linux_raw_sys::general::O_CLOEXEC;
 use tessera_api::errno::{ENOENT, ESRCH};
@@ -63,6 +65,12 @@ impl Tasks for Shim {
 
     fn signal(&self, process: Pid, signal: SignalInfo) -> Result<()> {
         self.registry.signal(process, signal.into())
+    }
+
+    fn signal_about_child(&self, process: Pid, signal: SignalInfo, times: [u64; 2]) -> Result<()> {
+        let mut info = Info::from(signal);
+        [info.fields[2], info.fields[3]] = times.map(to_ticks);
+        self.registry.signal(process, info)
     }
 
     fn inspect(&self, process: Pid) -> Result<TaskSnapshot> {

@@ -151,6 +151,8 @@ struct stat status_of_open(int descriptor);
 long labelled_number(const char *path, const char *label);
 
 void become_user(void);
+// Forks a child that has a chosen free number.
+pid_t fork_numbered(pid_t number);
 void handle(int signal, void (*handler)(int), int flags);
 void handle_with_info(int signal, void (*handler)(int, siginfo_t *, void *), int flags);
 void mask_signal(int how, int signal);

@@ -50,6 +50,18 @@ CASE(an_opener_waits_for_the_holder_to_give_way) {
     EQUAL(status_of("file").st_size, 1);
 }
 
+CASE(a_break_spares_the_next_process_with_the_holders_number) {
+    OK(close(make_file("file", "")));
+    int file = OK(open("file", O_RDONLY));
+    pid_t holder = FORK(OK(fcntl(file, F_SETLEASE, F_RDLCK)));
+    EXITS(holder, 0);
+    if (fork_numbered(holder) == 0) {
+        FAILS(open("file", O_WRONLY | O_NONBLOCK), EAGAIN);
+        _exit(0);
+    }
+    EXITS(holder, 0);
+}
+
 // Holds one byte, and waits for the other's. Whichever waits second must be refused.
 static int meets_deadlock(int file, long own, struct pipe ready, struct pipe other_ready) {
     OK(lock_byte(file, F_SETLK, F_WRLCK, own));

@@ -110,3 +110,12 @@ CASE(a_mapping_needs_a_suitable_descriptor) {
     FAILS(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, make_pipe(0).reader, 0), ENODEV);
     FAILS(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, OK(open(".", O_RDONLY)), 0), ENODEV);
 }
+
+CASE(mapping_a_file_counts_as_reading_it) {
+    int file = make_file("file", "data");
+    OK(futimens(file, (struct timespec[]){{7, 0}, {0, UTIME_OMIT}}));
+    OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, OK(open("file", O_RDONLY | O_NOATIME)), 0));
+    EQUAL(status_of_open(file).st_atime, 7);
+    OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, file, 0));
+    BETWEEN(status_of_open(file).st_atime, 8, LONG_MAX);
+}

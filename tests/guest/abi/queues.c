@@ -1,5 +1,5 @@
 // POSIX message queues.
-#include "abi.h"
+#include "priorities.h"
 #include <mqueue.h>
 
 #define SEND(queue, text, priority) OK(mq_send(queue, text, strlen(text), priority))
@@ -116,6 +116,46 @@ CASE(one_process_hears_once_of_a_first_message) {
     OK(mq_notify(queue, NULL));
     IN_CHILD(OK(mq_notify(queue, &event)));
     OK(mq_notify(queue, &event));
+}
+
+CASE(a_notice_spares_the_next_process_with_the_listeners_number) {
+    mqd_t queue = make_queue(1);
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    pid_t listener = FORK(OK(mq_notify(queue, &event)));
+    EXITS(listener, 0);
+    if (fork_numbered(listener) == 0) {
+        SEND(queue, "first", 0);
+        _exit(0);
+    }
+    EXITS(listener, 0);
+}
+
+static mqd_t contested;
+
+static void *send_name(void *name) {
+    SEND(contested, (char *)name, 0);
+    return NULL;
+}
+
+static void *expect_text(void *text) {
+    char received[SIZE] = "";
+    OK(mq_receive(contested, received, SIZE, NULL));
+    SAME_TEXT(received, text);
+    return NULL;
+}
+
+CASE(waiters_are_served_by_priority_and_then_by_arrival) {
+    become_real_time();
+    contested = make_queue(1);
+    pthread_t receivers[] = {start_at(2, expect_text, "c"), start_at(3, expect_text, "a"),
+                             start_at(3, expect_text, "b")};
+    for (char *text = "abc"; *text; text++) OK(mq_send(contested, text, 1, 0));
+    for (int index = 0; index < COUNT(receivers); index++) join_thread(receivers[index]);
+    SEND(contested, "a", 0);
+    start_at(2, send_name, "d");
+    start_at(3, send_name, "b");
+    start_at(3, send_name, "c");
+    for (char *text = "abcd"; *text; text++) expect_text((char[]){*text, 0});
 }
 
 CASE(a_user_has_a_limit_on_queues) {

@@ -89,6 +89,19 @@ CASE(a_temporary_file_gets_a_name_unless_exclusive) {
     FAILS(linkat(OK(open(".", O_TMPFILE | O_RDWR | O_EXCL, 0600)), "", AT_FDCWD, "never", AT_EMPTY_PATH), ENOENT);
 }
 
+CASE(only_its_opener_or_the_privileged_link_a_descriptor) {
+    OK(chmod(".", 0777));
+    int handed = make_file("file", ""), folder = OK(open(".", O_PATH));
+    OK(fchown(handed, USER, USER));
+    IN_CHILD(OK(setgid(USER)); OK(linkat(handed, "", AT_FDCWD, "privileged", AT_EMPTY_PATH)));
+    become_user();
+    FAILS(linkat(handed, "", AT_FDCWD, "refused", AT_EMPTY_PATH), ENOENT);
+    FAILS(linkat(folder, "file", AT_FDCWD, "refused", AT_EMPTY_PATH), ENOENT);
+    OK(linkat(folder, "file", AT_FDCWD, "plain", 0));
+    OK(linkat(AT_FDCWD, "file", AT_FDCWD, "by_name", AT_EMPTY_PATH));
+    OK(linkat(OK(open("file", O_PATH)), "", AT_FDCWD, "own", AT_EMPTY_PATH));
+}
+
 CASE(the_forms_with_a_folder_take_flags) {
     struct stat status;
     char target[8];

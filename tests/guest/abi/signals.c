@@ -117,6 +117,22 @@ CASE(sigsuspend_receives_each_change_of_a_child) {
     await_sigchld(child, CLD_KILLED, SIGTERM);
 }
 
+CASE(sigchld_has_the_childs_times) {
+    handle_with_info(SIGCHLD, record, SA_RESTART);
+    mask_signal(SIG_BLOCK, SIGCHLD);
+    pid_t child = FORK({
+        // Linux gives what it has sampled at its ticks, which this clock reads too.
+        const clockid_t sampled = ~0u << 3;
+        while (nanoseconds(sampled) < 40000000) continue;
+        OK(raise(SIGSTOP));
+    });
+    await_sigchld(child, CLD_STOPPED, SIGSTOP);
+    BETWEEN(last_info.si_utime + last_info.si_stime, 2, LONG_MAX);
+    OK(kill(child, SIGKILL));
+    await_sigchld(child, CLD_KILLED, SIGKILL);
+    BETWEEN(last_info.si_utime + last_info.si_stime, 2, LONG_MAX);
+}
+
 CASE(sigtimedwait_takes_a_signal_without_a_handler) {
     sigset_t set;
     sigemptyset(&set);

@@ -1,5 +1,6 @@
 // Set-up steps that many cases share. Each fails the case if it cannot do its job.
 #include "abi.h"
+#include <linux/sched.h>
 #include <stdarg.h>
 
 atomic_int caught[NSIG];
@@ -79,6 +80,11 @@ long labelled_number(const char *path, const char *label) {
     const char *found = strstr(contents(path), label);
     if (!found) fail(HERE, "%s lacks %s", path, label);
     return atol(found + strlen(label));
+}
+
+pid_t fork_numbered(pid_t number) {
+    struct clone_args arguments = {.exit_signal = SIGCHLD, .set_tid = (long)&number, .set_tid_size = 1};
+    return OK(syscall(SYS_clone3, &arguments, sizeof arguments));
 }
 
 void become_user(void) {

@@ -2,13 +2,13 @@
 
 use super::locks::{FileLocks, or_empty};
 use linux_raw_sys::general::{F_RDLCK, F_UNLCK, F_WRLCK};
-use tessera_api::{Handle, Pid, Viewer, errno::EAGAIN};
+use tessera_api::{Addressee, Handle, Pid, errno::EAGAIN};
 use tessera_sdk::{Error, Result, fallible::TryGrow, time};
 
 pub struct Lease {
     holder: Handle,
     /// Who took it.
-    owner: Viewer,
+    owner: Addressee,
     /// `F_RDLCK` or `F_WRLCK`.
     kind: u32,
     /// What it must become, which is its kind unless it is being broken.
@@ -34,7 +34,7 @@ impl Lease {
 
 impl FileLocks {
     /// Takes or changes a lease. The caller has checked that no open description is in its way.
-    pub fn set_lease(&self, holder: Handle, owner: Viewer, kind: u32) -> Result<()> {
+    pub fn set_lease(&self, holder: Handle, owner: Addressee, kind: u32) -> Result<()> {
         let mut guard = self.held.lock();
         let leases = &mut or_empty(&mut guard)?.leases;
         if leases.iter().any(|other| other.holder != holder && (kind == F_WRLCK || other.target == F_UNLCK)) {
@@ -67,7 +67,7 @@ impl FileLocks {
 
     /// Has `tell` warn the holders who are in the way of an open, and with `wait` sleeps until they have given way or
     /// `patience` nanoseconds have passed.
-    pub fn break_leases(&self, writes: bool, wait: bool, patience: u64, tell: impl Fn(Viewer)) -> Result<()> {
+    pub fn break_leases(&self, writes: bool, wait: bool, patience: u64, tell: impl Fn(Addressee)) -> Result<()> {
         let (mut guard, target) = (self.held.lock(), if writes { F_UNLCK } else { F_RDLCK });
         loop {
             let (leases, now, mut first_deadline) = (&mut or_empty(&mut guard)?.leases, time::monotonic(), u64::MAX);

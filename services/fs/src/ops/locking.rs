@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::*;
 use tessera_api::errno::{EACCES, EAGAIN, EINVAL};
-use tessera_api::{Handle, Pid, SignalInfo, Transfer, Viewer, device_parts};
+use tessera_api::{Handle, Pid, SignalInfo, Transfer, device_parts};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, Text, TryGrow};
 
@@ -31,6 +31,7 @@ impl FileService {
 
     pub(crate) fn change_lease(&self, Transfer { handle, process, credential, .. }: Transfer, kind: u32) -> Result<()> {
         let caller = self.credentials.caller(credential)?;
+        let owner = self.needs.processes.addressee(process, credential)?;
         self.handles.with(handle, |description| {
             let inode = &description.inode;
             if caller.user != inode.metadata().user && !caller.can(CAP_LEASE) {
@@ -53,7 +54,7 @@ impl FileService {
             }
             inode.mark(mark::LEASED, true);
             description.has_locked = true;
-            inode.locks.set_lease(handle, Viewer { process, credential }, kind)
+            inode.locks.set_lease(handle, owner, kind)
         })
     }
 
@@ -69,8 +70,8 @@ impl FileService {
         let patience = if patience == 0 { u64::MAX } else { patience };
         inode.locks.break_leases(flags & O_ACCMODE != O_RDONLY, flags & O_NONBLOCK == 0, patience, |holder| {
             let signal = SignalInfo { signal: SIGIO, code: SI_KERNEL as i32, ..SignalInfo::default() };
-            // The description may have outlived the process that took the lease, whose number may be another user's.
-            let _ = self.needs.processes.kill(Pid(0), holder.credential, holder.process.0.cast_signed(), signal);
+            // The description may have outlived the process that took the lease.
+            let _ = self.needs.processes.signal_addressee(holder, signal);
         })
     }
 

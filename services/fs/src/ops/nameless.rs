@@ -36,6 +36,7 @@ impl FileService {
     /// Makes a file that is not listed in `home`, and reserves `N` handles for it, each of which may fail.
     fn reserve_new<const N: usize>(
         &self,
+        opener: CredentialId,
         home: Place,
         name: &[u8],
         template: Template,
@@ -44,7 +45,7 @@ impl FileService {
         let (name, mut tree) = (Name::new(name).to_stored()?, self.tree.lock());
         let inode = Inode::new(&tree[home.entry].inode.file_system, template, body, now())?;
         let place = Place { entry: tree.make_entry(Some(home.entry), name, inode)?, ..home };
-        let reserved = core::array::from_fn(|_| self.reserve(&mut tree, place, Use::Reading));
+        let reserved = core::array::from_fn(|_| self.reserve(&mut tree, place, Use::Reading, opener));
         tree.release(place.entry);
         Ok(reserved)
     }
@@ -53,14 +54,15 @@ impl FileService {
         let home = if mode & S_IFMT == S_IFSOCK { self.standard.sockets } else { self.standard.anonymous };
         // Those of no kind are all one node on Linux, which is root's.
         let owner = self.credentials.caller(if mode & S_IFMT == 0 { CredentialId::ROOT } else { credential })?;
-        let [reserved] = self.reserve_new(home, label, owned_by(&owner, mode), Body::Nothing)?;
+        let [reserved] = self.reserve_new(credential, home, label, owned_by(&owner, mode), Body::Nothing)?;
         Ok(reserved?.fill(Target::Elsewhere, ALWAYS_READY))
     }
 
     pub(crate) fn open_event_queue(&self, credential: CredentialId) -> Result<Opened> {
         let user = self.credentials.caller(credential)?.effective_user();
         let template = Template { mode: 0o600, ..Template::default() };
-        let [reserved] = self.reserve_new(self.standard.anonymous, b"anon_inode:inotify", template, Body::Nothing)?;
+        let [reserved] =
+            self.reserve_new(credential, self.standard.anonymous, b"anon_inode:inotify", template, Body::Nothing)?;
         let (reserved, limits) = (reserved?, &self.tunables);
         let handle = reserved.handle;
         let register = || {
@@ -81,7 +83,7 @@ impl FileService {
             return Err(EINVAL);
         }
         let template = owned_by(&self.credentials.caller(credential)?, S_IFREG | if runs { 0o777 } else { 0o666 });
-        let [reserved] = self.reserve_new(self.standard.memory, &name, template, Body::empty(S_IFREG)?)?;
+        let [reserved] = self.reserve_new(credential, self.standard.memory, &name, template, Body::empty(S_IFREG)?)?;
         let reserved = reserved?;
         reserved.inode.attributes.lock().links = 0;
         if flags & (MFD_ALLOW_SEALING | MFD_NOEXEC_SEAL) != 0 {
@@ -92,8 +94,13 @@ impl FileService {
 
     pub(crate) fn open_pipe(&self, credential: CredentialId) -> Result<[Opened; 2]> {
         let caller = self.credentials.caller(credential)?;
-        let [reader, writer] =
-            self.reserve_new(self.standard.pipes, b"", owned_by(&caller, S_IFIFO | 0o600), Body::empty(S_IFIFO)?)?;
+        let [reader, writer] = self.reserve_new(
+            credential,
+            self.standard.pipes,
+            b"",
+            owned_by(&caller, S_IFIFO | 0o600),
+            Body::empty(S_IFIFO)?,
+        )?;
         let ends = [(reader, O_RDONLY), (writer, O_WRONLY)];
         match ends.map(|(reserved, flags)| self.complete(reserved?, Flags(flags), &caller, Viewer::default())) {
             [Ok(reader), Ok(writer)] => Ok([reader, writer]),

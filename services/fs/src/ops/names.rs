@@ -6,7 +6,7 @@ use crate::tree::name::Name;
 use crate::tree::walk::{Last, LinkCount, Walk, require_known};
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
-use tessera_api::{Handle, Timestamp};
+use tessera_api::{Handle, Origin, Timestamp};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, try_to_vec};
 
@@ -119,8 +119,14 @@ impl Walk<'_> {
         self.create(last.directory, last.name, S_IFLNK | 0o777, 0, Body::Link(try_to_vec(target)?)).map(drop)
     }
 
-    pub fn link(&mut self, at: Handle, path: &[u8], new_at: Handle, new_path: &[u8], flags: u32) -> Result<()> {
+    pub fn link(&mut self, origin: Origin, path: &[u8], new_at: Handle, new_path: &[u8], flags: u32) -> Result<()> {
         require_known(flags, AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)?;
+        // Whoever was only handed a descriptor may not give its file a name by which to open it afresh.
+        let Origin { at, credential, .. } = origin;
+        let is_by_descriptor = flags & AT_EMPTY_PATH != 0 && at != Handle::WORKING_DIRECTORY && !path.starts_with(b"/");
+        if is_by_descriptor && self.tree.opener_of(at)? != credential && !self.caller.can(CAP_DAC_READ_SEARCH) {
+            return Err(ENOENT);
+        }
         let following = if flags & AT_SYMLINK_FOLLOW == 0 { AT_SYMLINK_NOFOLLOW } else { 0 };
         let source = self.find(at, path, flags & AT_EMPTY_PATH | following)?;
         let last = self.find_vacancy(new_at, new_path, false)?;

@@ -8,14 +8,16 @@ use crate::file_system::Type;
 use crate::handles::{Description, Slot, Target};
 use crate::inode::{Body, Claim, Inode, mark, now};
 use crate::standard::decimal;
-use crate::tree::context::{Context, Use};
+use crate::tree::context::{Context, OpenPlace, Use};
 use crate::tree::name::Name;
 use crate::tree::walk::{Link, LinkCount, SCOPED, Walk, require_known};
 use crate::tree::{Place, Tree};
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
 use tessera_api::readiness::ALWAYS_READY;
-use tessera_api::{Executable, Handle, Metadata, Opened, Origin, Viewer, device_parts, is_terminal_major};
+use tessera_api::{
+    CredentialId, Executable, Handle, Metadata, Opened, Origin, Viewer, device_parts, is_terminal_major,
+};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, Text, try_to_vec};
 
@@ -107,8 +109,14 @@ impl Walk<'_> {
 
 impl FileService {
     #[inline(always)]
-    pub(super) fn reserve(&self, tree: &mut Tree, place: Place, usage: Use) -> Result<Reserved<'_>> {
-        let (handle, slot) = self.handles.allocate(tree, place, usage)?;
+    pub(super) fn reserve(
+        &self,
+        tree: &mut Tree,
+        place: Place,
+        usage: Use,
+        opener: CredentialId,
+    ) -> Result<Reserved<'_>> {
+        let (handle, slot) = self.handles.allocate(tree, OpenPlace { place, usage, opener })?;
         Ok(Reserved { handle, slot, inode: tree[place.entry].inode.clone(), mount_flags: tree[place.mount].flags })
     }
 
@@ -157,7 +165,7 @@ impl FileService {
             } else {
                 walk.may_open(place, flags)?;
             }
-            let reserved = self.reserve(walk.tree, place, flags.usage(walk.tree[place.entry].kind));
+            let reserved = self.reserve(walk.tree, place, flags.usage(walk.tree[place.entry].kind), origin.credential);
             if flags.has(__O_TMPFILE) {
                 walk.tree.release(place.entry);
             }
@@ -253,7 +261,8 @@ impl FileService {
             let place = walk.find(origin.at, path, flags)?;
             match walk.inode(place).body {
                 Body::File(_) => {
-                    walk.require_access(place, X_OK).and_then(|()| self.reserve(walk.tree, place, Use::Reading))
+                    walk.require_access(place, X_OK)?;
+                    self.reserve(walk.tree, place, Use::Reading, origin.credential)
                 }
                 _ if walk.inode(place).kind == S_IFLNK => Err(ELOOP),
                 _ => Err(EACCES),
@@ -287,7 +296,7 @@ impl FileService {
         let mounts = &tree[tree.context(origin.context)?.namespace].mounts;
         let mount = mounts.iter().copied().find(|&mount| tree[mount].top == top).ok_or(ENODEV)?;
         let entry = tree.child(top, Name::new(&name.0)).ok_or(EIO)?;
-        let reserved = self.reserve(&mut tree, Place { entry, mount }, Use::Reading)?;
+        let reserved = self.reserve(&mut tree, Place { entry, mount }, Use::Reading, origin.credential)?;
         drop(tree);
         self.complete(reserved, flags, &caller, Viewer::default())
     }

@@ -95,8 +95,12 @@ macro_rules! refused {
 }
 
 impl Processes for FakeProc {
-    fn kill(&self, _: Pid, _: CredentialId, target: i32, _: SignalInfo) -> Result<()> {
-        self.signalled.lock().unwrap().push(Pid(target.cast_unsigned()));
+    fn addressee(&self, process: Pid, credential: CredentialId) -> Result<Addressee> {
+        Ok(Addressee { process, generation: 0, credential })
+    }
+
+    fn signal_addressee(&self, addressee: Addressee, _: SignalInfo) -> Result<()> {
+        self.signalled.lock().unwrap().push(addressee.process);
         Ok(())
     }
 
@@ -113,6 +117,7 @@ impl Processes for FakeProc {
     }
 
     refused! {
+        kill(Pid, CredentialId, i32, SignalInfo) -> ();
         may_signal(Pid, CredentialId, Pid, u32) -> Pid;
         signal_group(Pid, u32) -> ();
         job(Pid) -> Job;

@@ -4,7 +4,7 @@ use super::mount::NamespaceId;
 use super::{Place, Tree};
 use crate::inode::Inode;
 use tessera_api::errno::EBADF;
-use tessera_api::{ContextId, Handle};
+use tessera_api::{ContextId, CredentialId, Handle};
 use tessera_sdk::{Error, Result, fallible::Arc};
 
 /// What a process's paths depend on. It pins its two places.
@@ -29,6 +29,7 @@ pub enum Use {
 pub struct OpenPlace {
     pub place: Place,
     pub usage: Use,
+    pub opener: CredentialId,
 }
 
 impl Tree {
@@ -62,8 +63,8 @@ impl Tree {
     }
 
     #[inline(always)]
-    pub fn add_handle(&mut self, place: Place, usage: Use) -> Result<Handle> {
-        let handle = self.open.try_insert(OpenPlace { place, usage })?;
+    pub fn add_handle(&mut self, open: OpenPlace) -> Result<Handle> {
+        let (place, handle) = (open.place, self.open.try_insert(open)?);
         self.pin(place);
         Ok(Handle(handle))
     }
@@ -82,6 +83,10 @@ impl Tree {
     #[inline]
     pub fn place_of(&self, handle: Handle) -> Result<Place> {
         self.open.get(handle.0).map(|open| open.place).ok_or(EBADF)
+    }
+
+    pub fn opener_of(&self, handle: Handle) -> Result<CredentialId> {
+        self.open.get(handle.0).map(|open| open.opener).ok_or(EBADF)
     }
 
     /// The place of a handle, or of the context's working directory.

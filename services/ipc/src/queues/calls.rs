@@ -1,6 +1,6 @@
 //! The calls on POSIX message queues, and what a queue is as a stream.
 
-use super::Queue;
+use super::{Listener, Queue};
 use crate::IpcService;
 use crate::mailbox::{Choice, Message, Receiver};
 use linux_raw_sys::general::SI_MESGQ;
@@ -14,10 +14,6 @@ use tessera_sdk::fallible::Text;
 use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token};
 
 impl IpcService {
-    fn signal(&self, asked: Notification, info: SignalInfo) -> Result<()> {
-        self.processes.kill(Pid(0), asked.credential, asked.process.0.cast_signed(), info)
-    }
-
     fn publish(&self, slot: u32, Queue { mailbox, .. }: &Queue, news: u32) {
         let readable = if mailbox.count() > 0 { READABLE } else { 0 };
         let writable = if mailbox.count() < mailbox.most_messages { WRITABLE } else { 0 };
@@ -57,11 +53,12 @@ impl MessageQueues for IpcService {
             return Ok(());
         }
         self.publish(slot, queue, INPUT);
-        if let Some((asked @ Notification { signal, value, .. }, _)) = queue.notification.take_if(|_| was_empty) {
+        if let Some(listener) = queue.listener.take_if(|_| was_empty) {
+            let Notification { signal, value, .. } = listener.how;
             let user = person.credentials.user.real;
             let info = SignalInfo { signal, code: SI_MESGQ, process: who.process, user, value };
             // The message is sent, whether or not anyone is left to hear of it.
-            let _ = self.signal(asked, info);
+            let _ = self.processes.signal_addressee(listener.who, info);
         }
         Ok(())
     }
@@ -82,19 +79,21 @@ impl MessageQueues for IpcService {
         self.queues.lock().get(handle).map(|(_, queue)| queue.mailbox.withdraw(thread))
     }
 
-    fn notify(&self, handle: Handle, notification: Notification) -> Result<()> {
+    fn notify(&self, who: IpcCaller, handle: Handle, how: Notification) -> Result<()> {
+        let who = self.processes.addressee(who.process, who.credential)?;
         let mut queues = self.queues.lock();
         let (_, queue) = queues.get(handle)?;
         // The description may have outlived the process that asked through it.
-        if queue.notification.is_some_and(|(earlier, _)| self.signal(earlier, SignalInfo::default()).is_ok()) {
+        let is_there = |earlier: Listener| self.processes.signal_addressee(earlier.who, SignalInfo::default()).is_ok();
+        if queue.listener.is_some_and(is_there) {
             return Err(EBUSY);
         }
-        queue.notification = Some((notification, handle));
+        queue.listener = Some(Listener { who, how, through: handle });
         Ok(())
     }
 
     fn stop_notifying(&self, handle: Handle, process: Pid) -> Result<()> {
-        self.queues.lock().get(handle)?.1.notification.take_if(|(earlier, _)| earlier.process == process);
+        self.queues.lock().get(handle)?.1.listener.take_if(|earlier| earlier.who.process == process);
         Ok(())
     }
 
@@ -117,9 +116,9 @@ impl Stream for IpcService {
     fn read(&self, transfer: Transfer, offset: u64, into: LeaseMut<'_>) -> Result<usize> {
         let (mut queues, mut line) = (self.queues.lock(), Text::default());
         let (_, queue) = queues.get(transfer.handle)?;
-        let Notification { process, method, signal, .. } = queue.notification.unwrap_or_default().0;
+        let Listener { who, how: Notification { method, signal, .. }, .. } = queue.listener.unwrap_or_default();
         let bytes = queue.mailbox.bytes;
-        writeln!(line, "QSIZE:{bytes:<10} NOTIFY:{method:<5} SIGNO:{signal:<5} NOTIFY_PID:{:<6}", process.0)?;
+        writeln!(line, "QSIZE:{bytes:<10} NOTIFY:{method:<5} SIGNO:{signal:<5} NOTIFY_PID:{:<6}", who.process.0)?;
         let position = &mut queues.openings.get_mut(transfer.handle.0).ok_or(EBADF)?.position;
         let (start, room) = (if offset == CURRENT_POSITION { *position } else { offset }, into.len());
         let count = copy_out(line.0.get(start as usize..).unwrap_or_default(), into)?.min(room);

@@ -7,7 +7,7 @@ use crate::people::{Person, READ, WRITE};
 use alloc::vec::Vec;
 use linux_raw_sys::general::*;
 use tessera_api::errno::{EACCES, EBADF, EEXIST, EINVAL, EMFILE, ENAMETOOLONG, ENOENT, ENOSPC, EPERM};
-use tessera_api::{Credentials, Handle, Notification, QueueRequest};
+use tessera_api::{Addressee, Credentials, Handle, Notification, QueueRequest};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{HashMap, Slab, TryPut, try_to_vec};
 
@@ -27,8 +27,16 @@ struct Queue {
     charge: u64,
     /// One for its name, and one for each opening.
     references: u32,
-    /// Who is to be told, and the opening through which they asked.
-    notification: Option<(Notification, Handle)>,
+    listener: Option<Listener>,
+}
+
+/// Who is to be told of a first message.
+#[derive(Clone, Copy, Default)]
+struct Listener {
+    who: Addressee,
+    how: Notification,
+    /// The opening through which they asked.
+    through: Handle,
 }
 
 /// One open description.
@@ -119,7 +127,7 @@ impl Queues {
             return Err(EMFILE);
         }
         let (mailbox, mode, name) = (Mailbox::new(capacity, u64::MAX, true), request.mode & 0o7777, try_to_vec(name)?);
-        let queue = Queue { mailbox, message_size, mode, creator, charge, references: 1, notification: None };
+        let queue = Queue { mailbox, message_size, mode, creator, charge, references: 1, listener: None };
         let index = self.queues.try_insert(queue)?;
         self.names.try_put(name, index).inspect_err(|_| self.release(index)).map(|_| index)
     }
@@ -139,7 +147,7 @@ impl Queues {
 
     fn close(&mut self, handle: Handle) -> Result<()> {
         let (index, queue) = self.get(handle)?;
-        queue.notification.take_if(|(_, through)| *through == handle);
+        queue.listener.take_if(|listener| listener.through == handle);
         self.openings.remove(handle.0);
         self.release(index);
         Ok(())

@@ -32,6 +32,10 @@ impl Tasks for Peers {
         Ok(())
     }
 
+    fn signal_about_child(&self, process: Pid, signal: SignalInfo, _: [u64; 2]) -> Result<()> {
+        self.signal(process, signal)
+    }
+
     fn inspect(&self, _: Pid) -> Result<TaskSnapshot> {
         Ok(TaskSnapshot { threads: 1, usage: Usage { faults: 7, ..Usage::default() }, ..TaskSnapshot::default() })
     }

@@ -78,7 +78,7 @@ impl Processes for Peers {
     unused! {
         kill(Pid, CredentialId, i32, SignalInfo); may_signal(Pid, CredentialId, Pid, u32) -> Pid; leave_terminal(Pid);
         groups(CredentialId, LeaseMut<'_>) -> usize; limits(CredentialId, Pid) -> [Limit; LIMIT_COUNT];
-        children_usage(Pid) -> Usage;
+        children_usage(Pid) -> Usage; addressee(Pid, CredentialId) -> Addressee; signal_addressee(Addressee, SignalInfo);
     }
 }
 
@@ -92,7 +92,7 @@ impl Tasks for Peers {
     }
 
     unused! {
-        start_first(&[u8]);
+        start_first(&[u8]); signal_about_child(Pid, SignalInfo, [u64; 2]);
     }
 }
 

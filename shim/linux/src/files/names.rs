@@ -19,6 +19,7 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_mkdirat => make_directory,
     __NR_mknodat => make_node,
     __NR_symlinkat => make_symlink,
+    // Lacks: `AT_EMPTY_PATH` takes a child for the opener of a descriptor, until its credentials change.
     __NR_linkat => link,
     __NR_renameat => |task: &mut Task, at: i32, path: UserPath, new_at: i32, new_path: UserPath| {
         rename(task, at, path, new_at, new_path, 0)

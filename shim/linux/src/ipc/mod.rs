@@ -46,7 +46,8 @@ impl Ipc {
 
 #[inline(always)]
 fn caller(task: &Task) -> IpcCaller {
-    IpcCaller { process: task.pid(), thread: task.tid, credential: task.credential() }
+    let priority = task.thread.priority().into();
+    IpcCaller { process: task.pid(), thread: task.tid, credential: task.credential(), priority }
 }
 
 /// Makes a call that lends the program's memory, until the pages that it needs are present. It never lends less.

@@ -22,9 +22,9 @@ pub const CALLS: &[(u32, Handler)] = calls! {
     __NR_mq_unlink => |task: &mut Task, name: UserPath| {
         task.shim.ipc.queues.unlink_queue(task.credential(), PathBuffer::new().read(task, name, 0)?)
     },
-    // Lacks: waiting threads are served in their order of arrival, whatever their priority.
+    // Lacks: a nice value gives a waiting thread no precedence.
     __NR_mq_timedsend => send,
-    // Lacks: waiting threads are served in their order of arrival, whatever their priority.
+    // Lacks: a nice value gives a waiting thread no precedence.
     __NR_mq_timedreceive => fetch,
     // Lacks: `SIGEV_THREAD`, which needs netlink; a request ends only at its description's last close.
     __NR_mq_notify => notify,
@@ -137,8 +137,7 @@ fn notify(task: &mut Task, queue: i32, event: UserPtr<Event>) -> Result<()> {
         SIGEV_SIGNAL if signal <= SIGNAL_COUNT => signal,
         _ => return Err(EINVAL),
     };
-    let notification = Notification { process, credential: task.credential(), method, signal, value };
-    service.notify(get(task, queue, None)?.stream_handle(), notification)
+    service.notify(caller(task), get(task, queue, None)?.stream_handle(), Notification { method, signal, value })
 }
 
 fn exchange_attributes(task: &mut Task, queue: i32, new: UserPtr<Attributes>, old: UserPtr<Attributes>) -> Result<()> {

@@ -14,7 +14,7 @@ mod values;
 
 pub use clock::Clock;
 pub use timer::{Event, Timer, Timers};
-pub use usage::{ResourceUsage, TICKS_PER_SECOND};
+pub use usage::{ResourceUsage, TICKS_PER_SECOND, to_ticks};
 pub use values::{SECOND, Setting, Timespec, Timeval};
 
 use crate::dispatch::Handler;

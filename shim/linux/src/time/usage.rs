@@ -17,6 +17,11 @@ pub const CALLS: &[(u32, Handler)] = calls! { __NR_getrusage => resource_usage, 
 /// The unit of `times`.
 pub const TICKS_PER_SECOND: u64 = 100;
 
+/// A time in that unit.
+pub fn to_ticks(nanoseconds: u64) -> u64 {
+    nanoseconds / (SECOND / TICKS_PER_SECOND)
+}
+
 /// A `struct rusage`.
 #[derive(Default, IntoBytes, Immutable)]
 #[repr(C)]
@@ -58,11 +63,10 @@ fn resource_usage(task: &mut Task, who: i32, into: UserPtr<ResourceUsage>) -> Re
 }
 
 fn times(task: &mut Task, into: UserPtr<[u64; 4]>) -> Result<u64> {
-    let ticks = |nanoseconds: u64| nanoseconds / (SECOND / TICKS_PER_SECOND);
     if !into.is_null() {
         let children = task.shim.processes.children_usage(task.pid())?;
         let own = task.process.state.lock().usage();
-        into.write(task, &[own.user_time, own.system_time, children.user_time, children.system_time].map(ticks))?;
+        into.write(task, &[own.user_time, own.system_time, children.user_time, children.system_time].map(to_ticks))?;
     }
-    Ok(ticks(monotonic()))
+    Ok(to_ticks(monotonic()))
 }
