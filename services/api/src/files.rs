@@ -46,10 +46,24 @@ pub struct Opened {
     /// Its readiness slot, or [`ALWAYS_READY`](crate::readiness::ALWAYS_READY).
     pub readiness: u32,
     /// The `S_IFMT` bits of its mode.
-    pub kind: u32,
+    pub kind: u16,
+    /// Non-zero if `O_TRUNC` has made a [`Cut`] at zero.
+    pub is_cut: u16,
     /// Zero, or the [device number](device_number) of a terminal. Then the opener also calls
     /// [`Terminals::open`](crate::Terminals::open), and transfers go there.
     pub terminal: u32,
+}
+
+/// A file that has lost pages, of which private mappings may have copies. Whoever asked for that passes this on to
+/// [`Memory::drop_copies`](crate::Memory::drop_copies).
+#[plain]
+pub struct Cut {
+    /// Its inode number, or zero if there is nothing to do.
+    pub inode: u64,
+    /// Its file system's device number.
+    pub device: u64,
+    /// Its new size.
+    pub size: u64,
 }
 
 /// Packs a device's numbers as Linux's `stat` does.
@@ -229,7 +243,7 @@ pub trait Files {
     /// Sets the times of access and modification.
     fn set_times(&self, origin: Origin, path: &[u8], flags: u32, times: [Timestamp; 2]) -> Result<()>;
     /// Sets the size. With `AT_EMPTY_PATH` it is `ftruncate`: the handle must be open for writing.
-    fn set_size(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<()>;
+    fn set_size(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<Cut>;
 
     /// Copies an extended attribute's value, and returns its length. An empty lease asks only for that.
     fn attribute(&self, origin: Origin, path: &[u8], flags: u32, name: &[u8], into: LeaseMut<'_>) -> Result<usize>;

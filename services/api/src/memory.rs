@@ -1,6 +1,6 @@
 //! Address spaces and their layout: what `mm` offers.
 
-use crate::{Handle, Origin};
+use crate::{Cut, Handle, Origin};
 use tessera_sdk::paging::AddressSpace;
 use tessera_sdk::{LeaseMut, MemoryObject, Result, Shared, interface, plain};
 
@@ -176,6 +176,8 @@ pub trait Memory {
     fn advise(&self, space: SpaceId, address: u64, length: u64, advice: u32) -> Result<()>;
     /// `msync`.
     fn sync(&self, space: SpaceId, address: u64, length: u64, flags: u32) -> Result<()>;
+    /// Takes from every space its private copies of the pages that a file has lost.
+    fn drop_copies(&self, cut: Cut) -> Result<()>;
     /// `mlock2`, of whole pages. Bringing them in is the caller's job.
     fn lock(&self, who: Requester, address: u64, length: u64, on_fault: bool) -> Result<()>;
     /// `munlock`, of whole pages.

@@ -121,7 +121,7 @@ impl Files for FileService {
         self.walk(origin, |walk| walk.set_times(origin.at, path, flags, times))
     }
 
-    fn set_size(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<()> {
+    fn set_size(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<Cut> {
         self.truncate(origin, path, flags, size)
     }
 

@@ -15,7 +15,7 @@ impl FileMapping for FileService {
             let references = description.references.checked_add(1).ok_or(Error::NO_MEMORY)?;
             let Share { object, size, sealed } = match description.target {
                 _ if !description.readable || stores && inode.has(FS_APPEND_FL) => return Err(EACCES),
-                Target::File => inode.share(stores)?,
+                Target::File => inode.share(stores, !shared)?,
                 Target::Device(Device::Zero) => Share { object: Shared::default(), size: 0, sealed: false },
                 _ => return Err(ENODEV),
             };

@@ -9,6 +9,7 @@ extern crate alloc;
 
 mod advice;
 mod backing;
+mod cut;
 mod describe;
 mod edit;
 mod elf;
@@ -44,7 +45,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use spin::Once;
 use tessera_api::errno::EBUSY;
 use tessera_api::{
-    ADDR_NO_RANDOMIZE, Extent, FileMapping, Files, Handle, MapRequest, Memory, Origin, Pager, Placed, Program,
+    ADDR_NO_RANDOMIZE, Cut, Extent, FileMapping, Files, Handle, MapRequest, Memory, Origin, Pager, Placed, Program,
     Requester, Space, SpaceId, SpaceUsage, Stream, copy_out,
 };
 use tessera_sdk::paging::{AddressSpace, Cpus, Reason};
@@ -162,6 +163,10 @@ impl Memory for MemoryManager {
 
     fn sync(&self, space: SpaceId, address: u64, length: u64, flags: u32) -> Result<()> {
         self.spaces.sync(space, address, length, flags, |file| self.needs.files.sync(file))
+    }
+
+    fn drop_copies(&self, cut: Cut) -> Result<()> {
+        self.spaces.drop_copies(cut)
     }
 
     fn lock(&self, who: Requester, address: u64, length: u64, on_fault: bool) -> Result<()> {

@@ -29,6 +29,11 @@ impl<T: Default> Slots<T> {
         self.records.get(number)
     }
 
+    /// Every record that was ever handed out.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        (0..self.numbers.lock().fresh).filter_map(|number| self.get(number))
+    }
+
     /// A record that no one else has.
     pub fn take(&self) -> Result<(u32, &T)> {
         let mut numbers = self.numbers.lock();

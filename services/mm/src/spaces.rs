@@ -102,6 +102,11 @@ impl<P: Pages> Spaces<P> {
         })
     }
 
+    /// Works on each space in turn, under its lock.
+    pub fn for_each(&self, work: impl Fn(&mut Space<P>) -> Result<()>) -> Result<()> {
+        self.slots.iter().try_for_each(|slot| slot.tenancy.lock().space.as_mut().map_or(Ok(()), &work))
+    }
+
     /// Answers a fault under the lock of the space that the core names.
     pub fn with_slot(&self, slot: u32, answer: impl FnOnce(&mut Space<P>) -> Result<()>) -> Result<()> {
         answer(self.slots.get(slot).ok_or(Error::UNMAPPED)?.tenancy.lock().space.as_mut().ok_or(Error::UNMAPPED)?)

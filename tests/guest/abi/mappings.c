@@ -69,6 +69,24 @@ CASE(truncation_takes_pages_out_of_mappings) {
     FILLED(memory + PAGE, 0, 2 * PAGE);
 }
 
+CASE(truncation_takes_private_copies_too) {
+    int file = make_filled_file("file", 'a', 4 * PAGE), other = make_filled_file("other", 'a', 3 * PAGE);
+    char *memory = MAP(3 * PAGE, READ_WRITE, MAP_PRIVATE, file, PAGE),
+         *spared = MAP(3 * PAGE, READ_WRITE, MAP_PRIVATE, other, 0);
+    memset(memory, 'c', 3 * PAGE);
+    memset(spared, 'c', 3 * PAGE);
+    DIES(SIGBUS, IN_CHILD(OK(ftruncate(file, 2 * PAGE + 1))); (void)BYTE(memory + 2 * PAGE));
+    OK(ftruncate(file, 4 * PAGE));
+    FILLED(memory, 'c', 2 * PAGE);
+    FILLED(memory + 2 * PAGE, 0, PAGE);
+    OK(truncate("file", 2 * PAGE));
+    DIES(SIGBUS, (void)BYTE(memory + PAGE));
+    FILLED(memory, 'c', PAGE);
+    OK(open("file", O_WRONLY | O_TRUNC));
+    DIES(SIGBUS, (void)BYTE(memory));
+    FILLED(spared, 'c', 3 * PAGE);
+}
+
 CASE(a_file_is_written_from_and_read_into_its_own_mapping) {
     int file = make_filled_file("file", 'a', 4 * PAGE);
     OK(ftruncate(file, 16 * PAGE));

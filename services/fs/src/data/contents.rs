@@ -5,6 +5,7 @@ use super::seals::Seals;
 use crate::inode::{Body, Inode, mark, now};
 use core::ops::Range;
 use linux_raw_sys::general::{S_ISGID, S_ISUID};
+use tessera_api::Cut;
 use tessera_api::Metadata;
 use tessera_api::errno::{EFBIG, EINVAL};
 use tessera_sdk::sync::MutexGuard;
@@ -29,6 +30,8 @@ pub struct Contents {
     pub(super) seals: Seals,
     /// How many mappings can store to it.
     pub(super) storers: u32,
+    /// Whether it ever had a private mapping.
+    may_be_copied: bool,
 }
 
 /// The outcome of a write.
@@ -36,6 +39,12 @@ pub struct Written {
     pub bytes: Range<u64>,
     /// Whether the file has set-id bits or capabilities, which its writer may have to take away.
     pub privileged: bool,
+}
+
+/// The outcome of setting a size.
+pub struct Resized {
+    pub has_changed: bool,
+    pub cut: Cut,
 }
 
 /// A file's pages, for one mapping.
@@ -190,17 +199,25 @@ impl Inode {
         attributes.mode & (S_ISUID | S_ISGID) != 0 || self.has(mark::CAPABLE)
     }
 
-    /// Cuts the file, or extends it with a hole, but not past `limit`. Says whether the size changed.
-    pub fn resize(&self, size: u64, limit: u64) -> Result<bool> {
+    /// Cuts the file, or extends it with a hole, but not past `limit`.
+    pub fn resize(&self, size: u64, limit: u64) -> Result<Resized> {
         let mut contents = self.contents()?;
         let old = contents.size;
-        if size > old.max(limit) { Err(EFBIG) } else { contents.resize(self, size).map(|()| size != old) }
+        if size > old.max(limit) {
+            return Err(EFBIG);
+        }
+        contents.resize(self, size)?;
+        let leaves_copies = contents.may_be_copied && size.div_ceil(PAGE) < old.div_ceil(PAGE);
+        let cut =
+            Cut { inode: if leaves_copies { self.number } else { 0 }, device: self.file_system.device.into(), size };
+        Ok(Resized { has_changed: size != old, cut })
     }
 
     /// The object to map. If the mapping `stores` and is not sealed, [`end_stores`](Self::end_stores) must follow.
     #[inline]
-    pub fn share(&self, stores: bool) -> Result<Share> {
+    pub fn share(&self, stores: bool, is_private: bool) -> Result<Share> {
         let mut contents = self.contents()?;
+        contents.may_be_copied |= is_private;
         let (object, sealed) = (contents.object()?.shared(), stores && contents.seals.allow_write(false).is_err());
         if stores && !sealed {
             contents.storers += 1;

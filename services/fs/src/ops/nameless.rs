@@ -24,7 +24,7 @@ fn owned_by(caller: &Caller, mode: u32) -> Template {
 impl Reserved<'_> {
     /// Fills the slot with a description that reads and writes.
     fn fill(self, target: Target, readiness: u32) -> Opened {
-        let opened = Opened { handle: self.handle, readiness, kind: self.inode.kind, terminal: 0 };
+        let opened = Opened { handle: self.handle, readiness, kind: self.inode.kind as u16, is_cut: 0, terminal: 0 };
         let mut description = Description::new(self.inode, self.mount_flags);
         (description.target, description.readable, description.writable) = (target, true, true);
         self.slot.fill(description);

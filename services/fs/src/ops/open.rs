@@ -190,7 +190,7 @@ impl FileService {
     #[inline(always)]
     fn prepare(&self, reserved: Reserved<'_>, flags: Flags, caller: &Caller, viewer: Viewer) -> Result<Opened> {
         let Reserved { handle, slot, inode, mount_flags } = reserved;
-        let mut opened = Opened { handle, readiness: ALWAYS_READY, kind: inode.kind, terminal: 0 };
+        let mut opened = Opened { handle, readiness: ALWAYS_READY, kind: inode.kind as u16, is_cut: 0, terminal: 0 };
         let untraced = flags.has(O_NOATIME) || (inode.kind == S_IFDIR && mount_flags & MS_NODIRATIME != 0);
         let mut description = Description::new(inode, mount_flags | if untraced { MS_NOATIME } else { 0 });
         (description.readable, description.writable) = (flags.reads(), flags.writes());
@@ -204,7 +204,7 @@ impl FileService {
                 }
                 self.break_leases(inode, flags.0)?;
                 if flags.has(O_TRUNC) {
-                    inode.resize(0, 0)?;
+                    opened.is_cut = (inode.resize(0, 0)?.cut.inode != 0).into();
                     inode.note_modified();
                     caller.taint(inode);
                 }

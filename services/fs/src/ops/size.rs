@@ -1,13 +1,13 @@
 //! Changing the size of a file and the room that it takes, within the caller's limit.
 
 use crate::FileService;
-use crate::data::contents::SIZE_LIMIT;
+use crate::data::contents::{Resized, SIZE_LIMIT};
 use crate::handles::Target;
 use crate::inode::{Claim, Inode, mark};
 use crate::{caller::Caller, tree::Place};
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
-use tessera_api::{CredentialId, Origin, Pid, SIZE_LIMITED, Transfer};
+use tessera_api::{CredentialId, Cut, Origin, Pid, SIZE_LIMITED, Transfer};
 use tessera_sdk::Result;
 
 impl FileService {
@@ -23,7 +23,7 @@ impl FileService {
     }
 
     /// `truncate` and `ftruncate`. Both leave a generated file as it is.
-    pub(crate) fn truncate(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<()> {
+    pub(crate) fn truncate(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<Cut> {
         if size > SIZE_LIMIT {
             return Err(EINVAL);
         }
@@ -40,36 +40,40 @@ impl FileService {
                 walk.tree.pin(place);
                 Ok((place, walk.inode(place).clone()))
             })?;
-            let outcome =
-                if inode.is_generated() { Ok(()) } else { self.resize_named(&caller, place, &inode, size, limit) };
+            let outcome = if inode.is_generated() {
+                Ok(Cut::default())
+            } else {
+                self.resize_named(&caller, place, &inode, size, limit)
+            };
             self.tree.lock().unpin(place);
             return outcome;
         }
         self.handles.with(origin.at, |description| match (&description.target, &description.inode) {
             (Target::File, inode) if description.writable => {
                 inode.forbid(FS_APPEND_FL)?;
-                inode.resize(size, limit)?;
+                let cut = inode.resize(size, limit)?.cut;
                 inode.note_modified();
                 caller.taint(inode);
                 self.notify(origin.at, inode, IN_MODIFY);
-                Ok(())
+                Ok(cut)
             }
-            (Target::Generated(_), _) if description.writable => Ok(()),
+            (Target::Generated(_), _) if description.writable => Ok(Cut::default()),
             _ => Err(EINVAL),
         })
     }
 
-    fn resize_named(&self, caller: &Caller, place: Place, inode: &Inode, size: u64, limit: u64) -> Result<()> {
+    fn resize_named(&self, caller: &Caller, place: Place, inode: &Inode, size: u64, limit: u64) -> Result<Cut> {
         inode.forbid(FS_APPEND_FL)?;
         inode.claim(Claim::Write)?;
         let resized = self.break_leases(inode, O_WRONLY).and_then(|()| inode.resize(size, limit));
         inode.drop_claim(Claim::Write);
-        if resized? {
+        let Resized { has_changed, cut } = resized?;
+        if has_changed {
             inode.note_modified();
         }
         caller.taint(inode);
         self.tree.lock().tell_of_change(place.entry, IN_MODIFY);
-        Ok(())
+        Ok(cut)
     }
 
     /// `fallocate`.

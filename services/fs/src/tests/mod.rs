@@ -130,7 +130,7 @@ impl User {
     }
 
     fn truncate(self, path: &str, size: u64) -> Result<()> {
-        self.fs.set_size(self.origin, path.as_bytes(), 0, size)
+        self.fs.set_size(self.origin, path.as_bytes(), 0, size).map(drop)
     }
 
     fn chdir(self, path: &str) -> Result<()> {

@@ -7,7 +7,7 @@ fn the_root_starts_with_the_console_alone() {
     let root = boot();
     assert_eq!((root.ls("/"), root.ls("/dev")), (". .. dev".into(), ". .. console".into()));
     let console = root.fs.open(root.origin, b"/dev/console", O_RDWR, 0).unwrap();
-    assert_eq!((console.terminal, console.kind), (device_number(5, 1), S_IFCHR));
+    assert_eq!((console.terminal, console.kind.into()), (device_number(5, 1), S_IFCHR));
     assert_eq!(root.fs.seek(console.handle, 0, SEEK_CUR), Err(ESPIPE));
 }
 

@@ -91,6 +91,7 @@ impl Memory for Peers {
     }
 
     unused! {
+        drop_copies(Cut);
         set_vdso(Shared<MemoryObject>, u64); load_program(Origin, u64, u32) -> Program; fork(SpaceId) -> Space;
         destroy(SpaceId) -> u64; map(Requester, MapRequest, Handle) -> Placed; unmap(SpaceId, u64, u64);
         protect(Requester, u64, u64, u32); remap(Requester, u64, u64, u64, u32, u64) -> Placed;
@@ -127,7 +128,8 @@ impl Files for Peers {
         make_symlink(Origin, &[u8], &[u8]); link(Origin, &[u8], Handle, &[u8], u32);
         rename(Origin, &[u8], Handle, &[u8], u32); remove(Origin, &[u8], u32); set_mode(Origin, &[u8], u32, u32);
         set_owner(Origin, &[u8], u32, u32, u32); set_times(Origin, &[u8], u32, [Timestamp; 2]);
-        set_size(Origin, &[u8], u32, u64); attribute(Origin, &[u8], u32, &[u8], LeaseMut<'_>) -> usize;
+        set_size(Origin, &[u8], u32, u64) -> Cut;
+        attribute(Origin, &[u8], u32, &[u8], LeaseMut<'_>) -> usize;
         attribute_names(Origin, &[u8], u32, LeaseMut<'_>) -> usize;
         set_attribute(Origin, &[u8], u32, &[u8], Lease<'_>, u32); remove_attribute(Origin, &[u8], u32, &[u8]);
         open_watcher(CredentialId) -> Opened; add_watch(Handle, Origin, &[u8], u32) -> u32; remove_watch(Handle, u32);

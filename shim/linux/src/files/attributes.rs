@@ -5,15 +5,15 @@ use super::description::Direction;
 use super::extras::file_transfer;
 use super::path::{UserPath, check_flags, with_descriptor, with_path};
 use super::transfer::position;
-use crate::Task;
 use crate::dispatch::Handler;
 use crate::user::UserPtr;
+use crate::{Shim, Task};
 use linux_raw_sys::general::{
     __kernel_timespec, AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, RLIMIT_FSIZE, S_IFREG, SIGXFSZ, UTIME_NOW,
     UTIME_OMIT,
 };
 use tessera_api::errno::{EFBIG, EINVAL};
-use tessera_api::{Origin, SIZE_LIMITED, Timestamp, Transfer};
+use tessera_api::{Cut, Handle, Metadata, Origin, SIZE_LIMITED, Timestamp, Transfer};
 use tessera_sdk::Result;
 
 /// The calls.
@@ -91,10 +91,22 @@ fn within_limit(task: &Task, size: u64, call: impl FnOnce(u32) -> Result<()>) ->
     outcome
 }
 
+fn resize(shim: &Shim, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<()> {
+    let cut = shim.files.set_size(origin, path, flags, size)?;
+    if cut.inode == 0 { Ok(()) } else { shim.memory.drop_copies(cut) }
+}
+
+/// Takes from private mappings their copies of a file that `O_TRUNC` has emptied.
+#[cold]
+pub(super) fn drop_copies_of(shim: &Shim, file: Handle) -> Result<()> {
+    let Metadata { inode, device, .. } = shim.files.status_of(file)?;
+    shim.memory.drop_copies(Cut { inode, device: device.into(), size: 0 })
+}
+
 fn set_size(task: &mut Task, path: UserPath, size: i64) -> Result<()> {
     let size = position(size)?;
     within_limit(task, size, |limited| {
-        with_path(task, AT_FDCWD, path, 0, |origin, path| task.shim.files.set_size(origin, path, limited, size))
+        with_path(task, AT_FDCWD, path, 0, |origin, path| resize(task.shim, origin, path, limited, size))
     })
 }
 
@@ -105,7 +117,7 @@ fn set_size_of(task: &mut Task, descriptor: i32, size: i64) -> Result<()> {
         return Err(EINVAL);
     }
     let origin = Files::origin_at(task, open.handle());
-    within_limit(task, size, |limited| task.shim.files.set_size(origin, b"", AT_EMPTY_PATH | limited, size))
+    within_limit(task, size, |limited| resize(task.shim, origin, b"", AT_EMPTY_PATH | limited, size))
 }
 
 fn allocate(task: &mut Task, descriptor: i32, mode: u32, offset: u64, length: u64) -> Result<()> {

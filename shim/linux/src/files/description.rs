@@ -1,5 +1,6 @@
 //! Open descriptions: what `dup` and `fork` share, and the last close gives back to the services.
 
+use super::attributes::drop_copies_of;
 use super::epoll::Interests;
 use super::locks::Owner;
 use super::notify::Notifier;
@@ -118,6 +119,9 @@ impl Description {
     pub fn from_opened(shim: &'static Shim, origin: Origin, opened: Opened, flags: u32) -> Result<Arc<Self>> {
         let backing = if flags & O_PATH == 0 { Backing::File } else { Backing::Path };
         let mut description = Self::adopt(shim, opened, flags, backing)?;
+        if opened.is_cut != 0 {
+            drop_copies_of(shim, opened.handle)?;
+        }
         if opened.terminal != 0 && backing == Backing::File {
             let terminal = shim.terminals.open(opened.terminal, flags, origin.process, origin.credential)?;
             let (stream, slots) = (shim.terminal_stream, shim.streams.terminal_readiness);
@@ -184,11 +188,11 @@ impl Description {
             stream_handle: opened.handle,
             slot: None,
             lock_owner: Owner::default(),
-            kind: opened.kind,
+            kind: opened.kind.into(),
             handle: opened.handle,
             flags: AtomicU32::new(flags & !(O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_CLOEXEC)),
             directions,
-            direct: if opened.kind == S_IFREG { directions & Direction::Read as u8 } else { directions },
+            direct: if u32::from(opened.kind) == S_IFREG { directions & Direction::Read as u8 } else { directions },
             object: None,
             observers: SpinLock::default(),
             backing,
