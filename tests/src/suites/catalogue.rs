@@ -152,11 +152,14 @@ fn cpython(_: &Path, list: &List) -> Result<Vec<Job>> {
     Ok(list.jobs.iter().map(|module| job(module).with("--without", list.set_aside())).collect())
 }
 
-/// A line of the list is a stressor, how many operations its two workers do, and any further options.
+/// A line of the list is a stressor, how many operations its workers do, and any further options.
+///
+/// It has two workers, unless its name is followed by a colon and another number.
 fn stress_ng(_: &Path, list: &List) -> Result<Vec<Job>> {
     let job = |line: &String| {
         let (name, rest) = line.split_once(' ').unwrap_or((line, ""));
-        Job::new(name, format!("cd $(mktemp -d) && exec stress-ng --verify --{name} 2 --{name}-ops {rest}"))
+        let (name, workers) = name.split_once(':').unwrap_or((name, "2"));
+        Job::new(name, format!("cd $(mktemp -d) && exec stress-ng --verify --{name} {workers} --{name}-ops {rest}"))
     };
     Ok(list.jobs.iter().map(job).collect())
 }

@@ -67,13 +67,19 @@ pub fn stress_ng(job: &str, transcript: &Transcript) -> Vec<Case> {
 }
 
 /// The Test Anything Protocol. A case goes by its number, since its description may hold what it measured.
+///
+/// A program that bails out has failed in the case that was next.
 pub fn tap(job: &str, transcript: &Transcript) -> Vec<Case> {
+    let mut number = 0u32;
     let case_at = |line: &str| {
+        if line.starts_with("Bail out!") {
+            return Some(((number + 1).to_string(), Fail));
+        }
         let (rest, verdict) = line
             .strip_prefix("ok ")
             .map(|rest| (rest, Pass))
             .or(line.strip_prefix("not ok ").map(|rest| (rest, Fail)))?;
-        let number: u32 = rest.split(' ').next()?.parse().ok()?;
+        number = rest.split(' ').next()?.parse().ok()?;
         Some((number.to_string(), if rest.contains("# SKIP") || rest.contains("# XFAIL") { Skip } else { verdict }))
     };
     Reader::new(job, transcript, case_at).finish(transcript.ending.verdict(&[4]))
@@ -154,6 +160,11 @@ mod tests {
     fn a_job_that_goes_wrong_after_its_cases_is_a_case() {
         assert_eq!(read(tap, "t", "ok 1\nsignal 11"), "t/1 pass, t fail");
         assert_eq!(read(tap, "t", "not ok 1\nhung"), "t/1 fail, t hang");
+    }
+
+    #[test]
+    fn bailing_out_fails_the_next_case() {
+        assert_eq!(read(tap, "t", "1..3\nok 1\nBail out! why\nexit 1"), "t/1 pass, t/2 fail");
     }
 
     #[test]
