@@ -98,7 +98,7 @@ impl Files for FileService {
     }
 
     fn link(&self, origin: Origin, path: &[u8], new_at: Handle, new_path: &[u8], flags: u32) -> Result<()> {
-        self.walk(origin, |walk| walk.link(origin.at, path, new_at, new_path, flags))
+        self.walk(origin, |walk| walk.link(origin, path, new_at, new_path, flags))
     }
 
     fn rename(&self, origin: Origin, path: &[u8], new_at: Handle, new_path: &[u8], flags: u32) -> Result<()> {
@@ -121,7 +121,7 @@ impl Files for FileService {
         self.walk(origin, |walk| walk.set_times(origin.at, path, flags, times))
     }
 
-    fn set_size(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<()> {
+    fn set_size(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<Cut> {
         self.truncate(origin, path, flags, size)
     }
 

@@ -15,11 +15,14 @@ impl FileMapping for FileService {
             let references = description.references.checked_add(1).ok_or(Error::NO_MEMORY)?;
             let Share { object, size, sealed } = match description.target {
                 _ if !description.readable || stores && inode.has(FS_APPEND_FL) => return Err(EACCES),
-                Target::File => inode.share(stores)?,
+                Target::File => inode.share(stores, !shared)?,
                 Target::Device(Device::Zero) => Share { object: Shared::default(), size: 0, sealed: false },
                 _ => return Err(ENODEV),
             };
             description.references = references;
+            if matches!(description.target, Target::File) {
+                inode.note_read(description.mount_flags);
+            }
             let write = match sealed {
                 true => WRITE_SEALED,
                 false if stores || !shared => PROT_WRITE.into(),

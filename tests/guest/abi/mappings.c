@@ -69,6 +69,24 @@ CASE(truncation_takes_pages_out_of_mappings) {
     FILLED(memory + PAGE, 0, 2 * PAGE);
 }
 
+CASE(truncation_takes_private_copies_too) {
+    int file = make_filled_file("file", 'a', 4 * PAGE), other = make_filled_file("other", 'a', 3 * PAGE);
+    char *memory = MAP(3 * PAGE, READ_WRITE, MAP_PRIVATE, file, PAGE),
+         *spared = MAP(3 * PAGE, READ_WRITE, MAP_PRIVATE, other, 0);
+    memset(memory, 'c', 3 * PAGE);
+    memset(spared, 'c', 3 * PAGE);
+    DIES(SIGBUS, IN_CHILD(OK(ftruncate(file, 2 * PAGE + 1))); (void)BYTE(memory + 2 * PAGE));
+    OK(ftruncate(file, 4 * PAGE));
+    FILLED(memory, 'c', 2 * PAGE);
+    FILLED(memory + 2 * PAGE, 0, PAGE);
+    OK(truncate("file", 2 * PAGE));
+    DIES(SIGBUS, (void)BYTE(memory + PAGE));
+    FILLED(memory, 'c', PAGE);
+    OK(open("file", O_WRONLY | O_TRUNC));
+    DIES(SIGBUS, (void)BYTE(memory));
+    FILLED(spared, 'c', 3 * PAGE);
+}
+
 CASE(a_file_is_written_from_and_read_into_its_own_mapping) {
     int file = make_filled_file("file", 'a', 4 * PAGE);
     OK(ftruncate(file, 16 * PAGE));
@@ -109,4 +127,13 @@ CASE(a_mapping_needs_a_suitable_descriptor) {
     FAILS(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, 999, 0), EBADF);
     FAILS(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, make_pipe(0).reader, 0), ENODEV);
     FAILS(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, OK(open(".", O_RDONLY)), 0), ENODEV);
+}
+
+CASE(mapping_a_file_counts_as_reading_it) {
+    int file = make_file("file", "data");
+    OK(futimens(file, (struct timespec[]){{7, 0}, {0, UTIME_OMIT}}));
+    OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, OK(open("file", O_RDONLY | O_NOATIME)), 0));
+    EQUAL(status_of_open(file).st_atime, 7);
+    OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, file, 0));
+    BETWEEN(status_of_open(file).st_atime, 8, LONG_MAX);
 }
