@@ -164,10 +164,6 @@ pub struct QueueRequest {
 /// A queue that has been opened.
 #[plain]
 pub struct OpenedQueue {
-    /// Its stream.
-    pub handle: Handle,
-    /// Its readiness slot.
-    pub readiness: u32,
     /// Its permissions.
     pub mode: u32,
     /// The credentials that it was made with.
@@ -188,8 +184,15 @@ pub struct Notification {
 /// POSIX message queues. The shim has checked the description's access mode.
 #[interface]
 pub trait MessageQueues {
-    /// `mq_open`. The handle is closed through the service's stream.
-    fn open_queue(&self, credential: CredentialId, name: &[u8], request: QueueRequest) -> Result<OpenedQueue>;
+    /// `mq_open`. The shim has [chosen](crate::Handles) the handle, which is also the readiness slot, and closes it
+    /// through the service's stream.
+    fn open_queue(
+        &self,
+        handle: Handle,
+        credential: CredentialId,
+        name: &[u8],
+        request: QueueRequest,
+    ) -> Result<OpenedQueue>;
     /// `mq_unlink`.
     fn unlink_queue(&self, credential: CredentialId, name: &[u8]) -> Result<()>;
     /// `mq_timedsend`.

@@ -228,6 +228,8 @@ pub trait Segments {
     fn create_segment(&self, id: u32, key: u32, size: u64, unreserved: bool) -> Result<Segment>;
     /// Lets it go with its last mapping. Call it once.
     fn release_segment(&self, segment: Segment) -> Result<()>;
+    /// Releases all that have not been, since `ipc` has forgotten them.
+    fn release_all_segments(&self) -> Result<()>;
     /// How it is used.
     fn segment_usage(&self, segment: Segment) -> Result<SegmentUsage>;
     /// Maps it, as `mmap` would. Without `PROT_WRITE` the mapping can never be made writable.

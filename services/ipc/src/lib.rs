@@ -37,7 +37,7 @@ pub struct Needs {
     pub segments: &'static dyn Segments,
 }
 
-/// The service.
+/// The service. A restart removes every object.
 pub struct IpcService {
     processes: &'static dyn Processes,
     people: People,
@@ -63,9 +63,9 @@ impl Service for IpcService {
             people: People::new(processes),
             parking: Parking::new()?,
             readiness: Readiness::new()?,
-            semaphores: Mutex::new(Semaphores::new()),
-            messages: Mutex::new(Messages::new()),
-            shared_memory: Mutex::new(SharedMemory::new(segments)),
+            semaphores: Mutex::new(Semaphores::new()?),
+            messages: Mutex::new(Messages::new()?),
+            shared_memory: Mutex::new(SharedMemory::new(segments)?),
             queues: Mutex::new(Queues::new()),
         })
     }

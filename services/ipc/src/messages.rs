@@ -45,8 +45,8 @@ pub struct Messages {
 }
 
 impl Messages {
-    pub fn new() -> Self {
-        Self { queues: Registry::new(MOST_QUEUES), longest_message: LONGEST_MESSAGE, queue_bytes: QUEUE_BYTES }
+    pub fn new() -> Result<Self> {
+        Ok(Self { queues: Registry::new(MOST_QUEUES)?, longest_message: LONGEST_MESSAGE, queue_bytes: QUEUE_BYTES })
     }
 
     pub fn get(&mut self, who: &Person, key: u32, flags: u32) -> Result<u32> {

@@ -4,7 +4,7 @@ use crate::mailbox::Message;
 use alloc::vec::Vec;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, Release};
-use tessera_api::errno::ENOMSG;
+use tessera_api::errno::{EIDRM, ENOMSG};
 use tessera_api::{PENDING, PID_LIMIT, Pid, Received, outcome_word};
 use tessera_sdk::fallible::TryGrow;
 use tessera_sdk::sync::Mutex;
@@ -17,8 +17,12 @@ pub struct Parking {
 }
 
 impl Parking {
+    /// After a restart, whatever a thread was waiting for has been removed.
     pub fn new() -> Result<Self> {
-        Ok(Self { outcomes: Table::new(PID_LIMIT as usize)?, deliveries: Mutex::default() })
+        let parking = Self { outcomes: Table::new(PID_LIMIT as usize)?, deliveries: Mutex::default() };
+        let waiting = (0..).zip(parking.outcomes.slots()).filter(|(_, word)| word.load(Relaxed) == PENDING);
+        waiting.for_each(|(thread, _)| parking.settle(Pid(thread), Err(EIDRM)));
+        Ok(parking)
     }
 
     pub fn shared(&self) -> Shared<Token> {

@@ -3,10 +3,11 @@
 use crate::now;
 use crate::people::{Person, READ};
 use core::fmt;
+use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use linux_raw_sys::general::{CAP_IPC_OWNER, CAP_SYS_ADMIN};
 use tessera_api::errno::{EACCES, EEXIST, EINVAL, ENOENT, ENOSPC, EPERM};
 use tessera_sdk::fallible::{HashMap, Slab, TryPut};
-use tessera_sdk::{Lease, LeaseMut, Result, plain};
+use tessera_sdk::{Lease, LeaseMut, Result, lasting, plain};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 // `linux-raw-sys` has none of the numbers or layouts of System V IPC.
@@ -98,15 +99,16 @@ pub struct Registry<T> {
     entries: Slab<Entry<T>>,
     /// The id for each key.
     keys: HashMap<u32, u32>,
-    sequence: u16,
+    /// It outlives a crash, so that an old id does not name a new object.
+    sequence: &'static AtomicU16,
     pub count: u32,
     /// How many there may be.
     pub limit: u32,
 }
 
 impl<T> Registry<T> {
-    pub fn new(limit: u32) -> Self {
-        Self { entries: Slab::new(), keys: HashMap::default(), sequence: 0, count: 0, limit }
+    pub fn new(limit: u32) -> Result<Self> {
+        Ok(Self { entries: Slab::new(), keys: HashMap::default(), sequence: lasting(|_| {})?, count: 0, limit })
     }
 
     /// The id of what has a key, if it `suits`; or none, if it is to be created.
@@ -127,8 +129,8 @@ impl<T> Registry<T> {
             return Err(ENOSPC);
         }
         let (user, group) = (who.credentials.user.effective, who.credentials.group.effective);
-        let (id, mode) = (u32::from(self.sequence) * MOST_OBJECTS + self.entries.next_index(), flags & PERMISSION_BITS);
-        let sequence = self.sequence.into();
+        let (sequence, mode) = (self.sequence.load(Relaxed).into(), flags & PERMISSION_BITS);
+        let id = sequence as u32 * MOST_OBJECTS + self.entries.next_index();
         let permissions =
             Permissions { key, user, group, creator: user, creator_group: group, mode, sequence, unused: [0; 2] };
         if key != IPC_PRIVATE {
@@ -136,7 +138,8 @@ impl<T> Registry<T> {
         }
         let added = self.entries.try_insert(Entry { id, permissions, changed: now(), object });
         added.inspect_err(|_| _ = self.keys.remove(&key))?;
-        (self.count, self.sequence) = (self.count + 1, self.sequence.wrapping_add(1));
+        self.count += 1;
+        self.sequence.fetch_add(1, Relaxed);
         Ok(id)
     }
 

@@ -53,9 +53,9 @@ pub struct Semaphores {
 }
 
 impl Semaphores {
-    pub fn new() -> Self {
+    pub fn new() -> Result<Self> {
         let [most_in_set, most_in_all, most_operations, most_sets] = LIMITS;
-        Self { sets: Registry::new(most_sets), used: 0, most_in_set, most_in_all, most_operations }
+        Ok(Self { sets: Registry::new(most_sets)?, used: 0, most_in_set, most_in_all, most_operations })
     }
 
     pub fn get(&mut self, who: &Person, key: u32, count: i32, flags: u32) -> Result<u32> {

@@ -89,8 +89,16 @@ pub struct SharedMemory {
 }
 
 impl SharedMemory {
-    pub fn new(memory: &'static dyn Segments) -> Self {
-        Self { memory, segments: Registry::new(MOST_SEGMENTS), pages: 0, most_pages: UNLIMITED, largest: UNLIMITED }
+    pub fn new(memory: &'static dyn Segments) -> Result<Self> {
+        // Those of an earlier life go with their last mappings.
+        memory.release_all_segments()?;
+        Ok(Self {
+            memory,
+            segments: Registry::new(MOST_SEGMENTS)?,
+            pages: 0,
+            most_pages: UNLIMITED,
+            largest: UNLIMITED,
+        })
     }
 
     /// Drops the entry at an index, or with an id, if its segment has gone.
@@ -172,9 +180,11 @@ impl SharedMemory {
 
     pub fn detach(&mut self, process: Pid, space: SpaceId, address: u64) -> Result<()> {
         let id = self.memory.detach(space, address)? as i32;
-        let memory = &mut self.segments.get(id)?.object;
-        (memory.last_user, memory.detached) = (process, now());
-        self.forget_if_gone(id);
+        // A segment from before a restart has no entry.
+        if let Ok(Entry { object: memory, .. }) = self.segments.get(id) {
+            (memory.last_user, memory.detached) = (process, now());
+            self.forget_if_gone(id);
+        }
         Ok(())
     }
 

@@ -34,6 +34,8 @@ struct Contents {
     source: Source,
     /// The pages, unless they are a file's, and how many bytes were promised for them.
     memory: Option<(MemoryObject, u64)>,
+    /// Whether it is a segment of which `ipc` is a user.
+    is_listed: bool,
 }
 
 #[derive(Default)]
@@ -72,6 +74,16 @@ impl Backings {
         self.record(id).contents.lock().source
     }
 
+    /// Says whether `ipc` is a user of a record, and returns whether it was.
+    pub fn set_listed(&self, id: BackingId, is_listed: bool) -> bool {
+        core::mem::replace(&mut self.record(id).contents.lock().is_listed, is_listed)
+    }
+
+    /// The id of every record that was ever handed out.
+    pub fn ids(&self) -> impl Iterator<Item = BackingId> {
+        (0..).zip(self.records.iter()).map(|(number, _)| BackingId::MIN.saturating_add(number))
+    }
+
     /// Works on the object of a record that is not of a file.
     pub fn with_memory<T>(&self, id: BackingId, work: impl FnOnce(&MemoryObject) -> Result<T>) -> Result<T> {
         work(&self.record(id).contents.lock().memory.as_ref().ok_or(EINVAL)?.0)
@@ -99,7 +111,7 @@ impl Store {
         let (held, record) = self.take()?;
         let object = MemoryObject::new(size).map_err(|_| ENOMEM)?;
         let shared = object.shared();
-        *record.contents.lock() = Contents { source, memory: Some((object, promised)) };
+        *record.contents.lock() = Contents { source, memory: Some((object, promised)), is_listed: false };
         self.settings.committed.fetch_add(promised, Relaxed);
         Ok((held, shared))
     }
@@ -134,7 +146,7 @@ impl Store {
     }
 
     fn close(&self, id: BackingId) {
-        let Contents { source, memory } = core::mem::take(&mut *self.backings.record(id).contents.lock());
+        let Contents { source, memory, .. } = core::mem::take(&mut *self.backings.record(id).contents.lock());
         self.backings.records.give_back(id.get() - 1);
         if let Some((_, promised)) = memory {
             self.settings.committed.fetch_sub(promised, Relaxed);

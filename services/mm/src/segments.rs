@@ -13,6 +13,12 @@ use tessera_api::{MapRequest, Placed, Requester, Segment, SegmentUsage, Segments
 use tessera_sdk::{MemoryObject, Result};
 
 impl MemoryManager {
+    fn unlist(&self, id: BackingId) {
+        if self.spaces.store.backings.set_listed(id, false) {
+            self.spaces.store.release(id);
+        }
+    }
+
     fn hold_segment(&self, segment: Segment) -> Result<Held<'_>> {
         let store = &self.spaces.store;
         let held = BackingId::new(segment.record).and_then(|id| store.try_hold(id)).ok_or(EINVAL)?;
@@ -27,11 +33,17 @@ impl Segments for MemoryManager {
     fn create_segment(&self, id: u32, key: u32, size: u64, unreserved: bool) -> Result<Segment> {
         let (held, _) = self.spaces.store.create_memory(Source::Segment { id, key, size }, size, unreserved)?;
         self.spaces.store.backings.retain(held.id());
+        self.spaces.store.backings.set_listed(held.id(), true);
         Ok(Segment { record: held.id().get(), id })
     }
 
     fn release_segment(&self, segment: Segment) -> Result<()> {
-        self.hold_segment(segment).map(|held| self.spaces.store.release(held.id()))
+        self.hold_segment(segment).map(|held| self.unlist(held.id()))
+    }
+
+    fn release_all_segments(&self) -> Result<()> {
+        self.spaces.store.backings.ids().for_each(|id| self.unlist(id));
+        Ok(())
     }
 
     fn segment_usage(&self, segment: Segment) -> Result<SegmentUsage> {

@@ -2,8 +2,11 @@
 #include "supervision.h"
 
 #include <arpa/inet.h>
+#include <mqueue.h>
 #include <pty.h>
 #include <sys/epoll.h>
+#include <sys/sem.h>
+#include <sys/shm.h>
 #include <sys/socket.h>
 
 static void tcp_works(void) {
@@ -75,6 +78,27 @@ CASE(net_can_die_under_load) {
     is_over = true;
     for (long index = 0; index < COUNT(threads); index++) join_thread(threads[index]);
     tcp_works();
+}
+
+CASE(after_ipc_dies_its_objects_are_gone_and_their_waiters_woken) {
+    int set = OK(semget(IPC_PRIVATE, 1, 0600)), segment = OK(shmget(IPC_PRIVATE, 8 * MIB, 0600));
+    char *shared = (char *)OK(shmat(segment, NULL, 0));
+    memset(shared, 1, 8 * MIB);
+    mqd_t queue = OK(mq_open("/queue", O_CREAT | O_RDWR, 0600, NULL));
+    pid_t waiter = FORK(FAILS(semop(set, &(struct sembuf){0, -1, 0}, 1), EIDRM));
+    UNTIL(OK(semctl(set, 0, GETNCNT)) == 1);
+
+    DONE("kill ipc");
+    EXITS(waiter, 0);
+    CHECK(OK(semget(IPC_PRIVATE, 1, 0600)) != set);
+    FAILS(semctl(set, 0, GETVAL), EINVAL);
+    mqd_t fresh = OK(mq_open("/queue", O_CREAT | O_EXCL | O_RDWR, 0600, NULL));
+    FAILS(mq_send(queue, "x", 1, 0), EIO);
+    OK(mq_send(fresh, "x", 1, 0));
+    FILLED(shared, 1, 8 * MIB);
+    long before = labelled_number("/proc/meminfo", "MemFree:");
+    OK(shmdt(shared));
+    CHECK(labelled_number("/proc/meminfo", "MemFree:") > before + 7 * 1024);
 }
 
 // The console carries this program's output, and a restart loses the bytes that are on their way.

@@ -4,7 +4,7 @@ use super::{Listener, Queue};
 use crate::IpcService;
 use crate::mailbox::{Choice, Message, Receiver};
 use linux_raw_sys::general::SI_MESGQ;
-use tessera_api::errno::{EBADF, EBUSY, EINVAL, EMSGSIZE, ENOTTY};
+use tessera_api::errno::{EBUSY, EINVAL, EMSGSIZE, ENOTTY};
 use tessera_api::readiness::{EVENTS, INPUT, OUTPUT, READABLE, WRITABLE};
 use tessera_api::{
     CURRENT_POSITION, CredentialId, Handle, IpcCaller, MessageQueues, Notification, OpenedQueue, Pid, QueueAttributes,
@@ -13,26 +13,34 @@ use tessera_api::{
 use tessera_sdk::fallible::Text;
 use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token};
 
+impl Queue {
+    fn events(&self) -> u32 {
+        let readable = if self.mailbox.count() > 0 { READABLE } else { 0 };
+        readable | if self.mailbox.count() < self.mailbox.most_messages { WRITABLE } else { 0 }
+    }
+}
+
 impl IpcService {
-    fn publish(&self, slot: u32, Queue { mailbox, .. }: &Queue, news: u32) {
-        let readable = if mailbox.count() > 0 { READABLE } else { 0 };
-        let writable = if mailbox.count() < mailbox.most_messages { WRITABLE } else { 0 };
-        self.readiness.change(slot, EVENTS, readable | writable, news);
+    fn publish(&self, queue: &Queue, news: u32) {
+        queue.handles.iter().for_each(|handle| self.readiness.change(handle.0, EVENTS, queue.events(), news));
     }
 }
 
 impl MessageQueues for IpcService {
-    fn open_queue(&self, credential: CredentialId, name: &[u8], request: QueueRequest) -> Result<OpenedQueue> {
+    fn open_queue(
+        &self,
+        handle: Handle,
+        credential: CredentialId,
+        name: &[u8],
+        request: QueueRequest,
+    ) -> Result<OpenedQueue> {
         let person = self.people.find(credential)?;
         let mut queues = self.queues.lock();
-        self.readiness.reserve(queues.queues.next_index())?;
-        let handle = queues.open(&person, name, &request)?;
-        let (slot, queue) = queues.get(handle)?;
-        // The slot shows what an earlier queue left, until someone has this one open.
-        if queue.references == 2 {
-            self.publish(slot, queue, INPUT | OUTPUT);
-        }
-        Ok(OpenedQueue { handle, readiness: slot, mode: queue.mode, creator: queue.creator.id })
+        self.readiness.reserve(handle.0)?;
+        queues.open(handle, &person, name, &request)?;
+        let queue = queues.get(handle)?;
+        self.readiness.publish(handle.0, queue.events());
+        Ok(OpenedQueue { mode: queue.mode, creator: queue.creator.id })
     }
 
     fn unlink_queue(&self, credential: CredentialId, name: &[u8]) -> Result<()> {
@@ -43,7 +51,7 @@ impl MessageQueues for IpcService {
     fn post(&self, who: IpcCaller, handle: Handle, priority: u32, may_wait: bool, text: Lease<'_>) -> Result<()> {
         let person = self.people.find(who.credential)?;
         let mut queues = self.queues.lock();
-        let (slot, queue) = queues.get(handle)?;
+        let queue = queues.get(handle)?;
         if text.len() as u64 > queue.message_size {
             return Err(EMSGSIZE);
         }
@@ -52,7 +60,7 @@ impl MessageQueues for IpcService {
         if queue.mailbox.count() == 0 {
             return Ok(());
         }
-        self.publish(slot, queue, INPUT);
+        self.publish(queue, INPUT);
         if let Some(listener) = queue.listener.take_if(|_| was_empty) {
             let Notification { signal, value, .. } = listener.how;
             let user = person.credentials.user.real;
@@ -65,24 +73,24 @@ impl MessageQueues for IpcService {
 
     fn fetch(&self, who: IpcCaller, handle: Handle, may_wait: bool, into: LeaseMut<'_>) -> Result<Received> {
         let mut queues = self.queues.lock();
-        let (slot, queue) = queues.get(handle)?;
+        let queue = queues.get(handle)?;
         if (into.len() as u64) < queue.message_size {
             return Err(EMSGSIZE);
         }
         let receiver = Receiver { who, choice: Choice::Any, longest: into.len() };
         let received = queue.mailbox.receive(&self.parking, receiver, may_wait, into)?;
-        self.publish(slot, queue, OUTPUT);
+        self.publish(queue, OUTPUT);
         Ok(received)
     }
 
     fn withdraw(&self, handle: Handle, thread: Pid) -> Result<()> {
-        self.queues.lock().get(handle).map(|(_, queue)| queue.mailbox.withdraw(thread))
+        self.queues.lock().get(handle).map(|queue| queue.mailbox.withdraw(thread))
     }
 
     fn notify(&self, who: IpcCaller, handle: Handle, how: Notification) -> Result<()> {
         let who = self.processes.addressee(who.process, who.credential)?;
         let mut queues = self.queues.lock();
-        let (_, queue) = queues.get(handle)?;
+        let queue = queues.get(handle)?;
         // The description may have outlived the process that asked through it.
         let is_there = |earlier: Listener| self.processes.signal_addressee(earlier.who, SignalInfo::default()).is_ok();
         if queue.listener.is_some_and(is_there) {
@@ -93,12 +101,12 @@ impl MessageQueues for IpcService {
     }
 
     fn stop_notifying(&self, handle: Handle, process: Pid) -> Result<()> {
-        self.queues.lock().get(handle)?.1.listener.take_if(|earlier| earlier.who.process == process);
+        self.queues.lock().get(handle)?.listener.take_if(|earlier| earlier.who.process == process);
         Ok(())
     }
 
     fn attributes(&self, handle: Handle) -> Result<QueueAttributes> {
-        self.queues.lock().get(handle).map(|(_, queue)| QueueAttributes {
+        self.queues.lock().get(handle).map(|queue| QueueAttributes {
             flags: 0,
             capacity: queue.mailbox.most_messages as i64,
             message_size: queue.message_size as i64,
@@ -115,11 +123,11 @@ impl Stream for IpcService {
     /// A queue reads as one line of status.
     fn read(&self, transfer: Transfer, offset: u64, into: LeaseMut<'_>) -> Result<usize> {
         let (mut queues, mut line) = (self.queues.lock(), Text::default());
-        let (_, queue) = queues.get(transfer.handle)?;
+        let queue = queues.get(transfer.handle)?;
         let Listener { who, how: Notification { method, signal, .. }, .. } = queue.listener.unwrap_or_default();
         let bytes = queue.mailbox.bytes;
         writeln!(line, "QSIZE:{bytes:<10} NOTIFY:{method:<5} SIGNO:{signal:<5} NOTIFY_PID:{:<6}", who.process.0)?;
-        let position = &mut queues.openings.get_mut(transfer.handle.0).ok_or(EBADF)?.position;
+        let position = &mut queues.openings.get(transfer.handle)?.position;
         let (start, room) = (if offset == CURRENT_POSITION { *position } else { offset }, into.len());
         let count = copy_out(line.0.get(start as usize..).unwrap_or_default(), into)?.min(room);
         if offset == CURRENT_POSITION {

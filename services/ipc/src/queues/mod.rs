@@ -7,9 +7,9 @@ use crate::people::{Person, READ, WRITE};
 use alloc::vec::Vec;
 use linux_raw_sys::general::*;
 use tessera_api::errno::{EACCES, EBADF, EEXIST, EINVAL, EMFILE, ENAMETOOLONG, ENOENT, ENOSPC, EPERM};
-use tessera_api::{Addressee, Credentials, Handle, Notification, QueueRequest};
+use tessera_api::{Addressee, Credentials, Handle, Handles, Notification, QueueRequest};
 use tessera_sdk::Result;
-use tessera_sdk::fallible::{HashMap, Slab, TryPut, try_to_vec};
+use tessera_sdk::fallible::{HashMap, Slab, TryGrow, TryPut, try_to_vec};
 
 /// What no limit and no capability can go past.
 pub const MOST_MESSAGES: u64 = 65536;
@@ -25,8 +25,9 @@ struct Queue {
     creator: Credentials,
     /// What it counts against its creator's `RLIMIT_MSGQUEUE`.
     charge: u64,
-    /// One for its name, and one for each opening.
-    references: u32,
+    has_name: bool,
+    /// Its openings, each of which has a readiness slot.
+    handles: Vec<Handle>,
     listener: Option<Listener>,
 }
 
@@ -47,10 +48,9 @@ struct Opening {
 }
 
 pub struct Queues {
-    /// A queue's index is also its readiness slot.
     queues: Slab<Queue>,
     names: HashMap<Vec<u8>, u32>,
-    openings: Slab<Opening>,
+    openings: Handles<Opening>,
     pub most_queues: u64,
     pub most_messages: u64,
     pub longest_message: u64,
@@ -73,7 +73,7 @@ impl Queues {
         Self {
             queues: Slab::new(),
             names: HashMap::default(),
-            openings: Slab::new(),
+            openings: Handles::default(),
             most_queues: 256,
             most_messages: 10,
             longest_message: 8192,
@@ -82,13 +82,12 @@ impl Queues {
         }
     }
 
-    /// The queue that is open by a handle, after its index.
-    fn get(&mut self, handle: Handle) -> Result<(u32, &mut Queue)> {
-        let index = self.openings.get(handle.0).ok_or(EBADF)?.queue;
-        Ok((index, self.queues.get_mut(index).ok_or(EBADF)?))
+    /// The queue that is open by a handle.
+    fn get(&mut self, handle: Handle) -> Result<&mut Queue> {
+        self.queues.get_mut(self.openings.get(handle)?.queue).ok_or(EBADF)
     }
 
-    fn open(&mut self, who: &Person, name: &[u8], request: &QueueRequest) -> Result<Handle> {
+    fn open(&mut self, handle: Handle, who: &Person, name: &[u8], request: &QueueRequest) -> Result<()> {
         check_name(name)?;
         let found = self.names.get(name).copied();
         let index = match found {
@@ -101,9 +100,9 @@ impl Queues {
         if found.is_some() {
             queue.check(who, request.flags)?;
         }
-        let handle = self.openings.try_insert(Opening { queue: index, position: 0 })?;
-        queue.references += 1;
-        Ok(Handle(handle))
+        queue.handles.try_make_room(1)?;
+        self.openings.insert(handle, Opening { queue: index, position: 0 })?;
+        queue.handles.try_push(handle)
     }
 
     fn create(&mut self, who: &Person, name: &[u8], request: &QueueRequest) -> Result<u32> {
@@ -127,9 +126,10 @@ impl Queues {
             return Err(EMFILE);
         }
         let (mailbox, mode, name) = (Mailbox::new(capacity, u64::MAX, true), request.mode & 0o7777, try_to_vec(name)?);
-        let queue = Queue { mailbox, message_size, mode, creator, charge, references: 1, listener: None };
+        let queue =
+            Queue { mailbox, message_size, mode, creator, charge, has_name: true, handles: Vec::new(), listener: None };
         let index = self.queues.try_insert(queue)?;
-        self.names.try_put(name, index).inspect_err(|_| self.release(index)).map(|_| index)
+        self.names.try_put(name, index).inspect_err(|_| drop(self.queues.remove(index))).map(|_| index)
     }
 
     fn unlink(&mut self, who: &Person, name: &[u8]) -> Result<()> {
@@ -141,22 +141,25 @@ impl Queues {
             return Err(EPERM);
         }
         self.names.remove(name);
-        self.release(index);
+        self.release(index, |queue| queue.has_name = false);
         Ok(())
     }
 
     fn close(&mut self, handle: Handle) -> Result<()> {
-        let (index, queue) = self.get(handle)?;
-        queue.listener.take_if(|listener| listener.through == handle);
-        self.openings.remove(handle.0);
-        self.release(index);
+        let index = self.openings.remove(handle)?.queue;
+        self.release(index, |queue| {
+            queue.listener.take_if(|listener| listener.through == handle);
+            queue.handles.retain(|&other| other != handle);
+        });
         Ok(())
     }
 
-    fn release(&mut self, index: u32) {
-        match self.queues.get_mut(index) {
-            Some(Queue { references: references @ 2.., .. }) => *references -= 1,
-            _ => drop(self.queues.remove(index)),
+    /// Has a queue lose its name or an opening. It goes with the last of them.
+    fn release(&mut self, index: u32, lose: impl FnOnce(&mut Queue)) {
+        let Some(queue) = self.queues.get_mut(index) else { return };
+        lose(queue);
+        if !queue.has_name && queue.handles.is_empty() {
+            self.queues.remove(index);
         }
     }
 }

@@ -8,7 +8,7 @@ pub use semaphores::Undo;
 
 use crate::Task;
 use crate::dispatch::Handler;
-use crate::files::SlotTable;
+use crate::files::{Numbers, SlotTable};
 use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use tessera_api::errno::{EFAULT, EIO};
@@ -26,6 +26,7 @@ pub struct Ipc {
     queues: &'static dyn MessageQueues,
     stream: &'static dyn Stream,
     slots: SlotTable,
+    numbers: Numbers,
     /// A word for each thread that the service has parked.
     outcomes: &'static Token,
     /// How many lists of semaphores' adjustments have been numbered.
@@ -40,7 +41,15 @@ impl Ipc {
         stream: &'static dyn Stream,
     ) -> Result<Self> {
         let (slots, outcomes) = (SlotTable::of(stream)?, Token::from_handle(system_v.outcomes()?.handle())?);
-        Ok(Self { system_v, queues, stream, slots, outcomes, undo_lists: AtomicU64::new(0) })
+        Ok(Self {
+            system_v,
+            queues,
+            stream,
+            slots,
+            numbers: Numbers::default(),
+            outcomes,
+            undo_lists: AtomicU64::new(0),
+        })
     }
 }
 

@@ -76,10 +76,11 @@ fn open(task: &mut Task, name: UserPath, flags: u32, mode: u32, attributes: User
     Files::check_room(task)?;
     let mut label = try_to_vec(b"/")?;
     label.try_extend(name)?;
-    let (queue, ipc) = (shim.ipc.queues.open_queue(task.credential(), name, request)?, &shim.ipc);
+    let (ipc, number) = (&shim.ipc, shim.ipc.numbers.choose()?);
+    let handle = number.handle();
+    let queue = ipc.queues.open_queue(handle, task.credential(), name, request)?;
     let node = shim.files.open_anonymous(queue.creator, S_IFREG | queue.mode, &label);
-    let endpoint =
-        Endpoint { stream: ipc.stream, handle: queue.handle, slot: ipc.slots.slot(queue.readiness), number: None };
+    let endpoint = Endpoint { stream: ipc.stream, handle, slot: ipc.slots.slot(handle.0), number: Some(number) };
     let description = Description::of_stream(shim, node, flags & (O_ACCMODE | O_NONBLOCK), endpoint, Queue)?;
     Files::install(task, &description, true)
 }
