@@ -104,13 +104,18 @@ calls! { |domain|
     CapabilityShare(handle, receiver, rights) => {
         let receiver = match receiver {
             CALLER => thread::current().serving.get().map(|stack| stack.caller()),
-            endpoint => u8::try_from(endpoint).ok().filter(|&endpoint| domain.may_call(endpoint)).and_then(domain::serving),
+            endpoint => {
+                let callee = u8::try_from(endpoint).ok().filter(|&endpoint| domain.may_call(endpoint)).and_then(domain::serving);
+                // The call that carries it will wait for a restart, which would revoke it.
+                callee.filter(|callee| callee.is_dead()).map_or(Ok(()), Domain::await_life)?;
+                callee
+            }
         };
         domain.capabilities.derive(handle, &receiver.ok_or(Error::DENIED)?.capabilities, Rights::from_bits_truncate(rights))
     },
     CapabilityDelete(handle) => domain.capabilities.delete(handle).map(done),
 
-    TokenCreate(capacity) => domain.capabilities.create(Object::Token(domain.make_token(capacity as usize)?), Rights::all()),
+    TokenCreate(capacity) => domain.make_token(capacity as usize),
     TokenMap(handle) => {
         let (token, access) = match domain.capabilities.token(handle, Rights::READ | Rights::WRITE) {
             Ok(token) => (token, Access::READ | Access::WRITE),

@@ -130,11 +130,12 @@ impl<T: Destroy> Holder<T> {
         Ok(())
     }
 
-    /// Deletes them all, for a domain that has died. Serials carry on, so its old handles stay stale.
-    pub(crate) fn clear(&self) {
+    /// Deletes all but the originals that last, for a domain that has died. Serials carry on, so old handles stay stale.
+    pub(crate) fn clear(&self, lasts: impl Fn(&T) -> bool) {
         let count = self.0.lock().slots.span();
         for index in 0..count {
-            let serial = self.0.lock().slots.get(index).map(|capability| capability.serial);
+            let serial =
+                self.0.lock().slots.get(index).filter(|it| !(it.original && lasts(&it.object))).map(|it| it.serial);
             // Deleting one may have revoked another.
             serial.inspect(|&serial| _ = self.delete(u64::from(serial) << 32 | u64::from(index)));
         }

@@ -3,8 +3,8 @@
 //! It knows nothing of files, processes or Linux. Services reach it through the calls in `calls`; the public modules are
 //! for code in the kernel image that runs programs.
 //!
-//! Locks nest in this order: an address space or a token's views; a capability table, a memory object or one of a
-//! domain's; the heap; the window; the free frames.
+//! Locks nest in this order: an address space or a token's views; one of a domain's; a capability table or a
+//! memory object; the heap; the window; the free frames.
 //! A wait bucket or a CPU's timers come before a run queue, under which nothing is taken.
 #![no_std]
 
@@ -39,7 +39,7 @@ pub mod image {
     pub use crate::calls::{from_domain, rpc_from_domain};
     pub use crate::heap::Allocator;
     pub use crate::report::panic;
-    pub use crate::trap::{in_domain, in_kernel};
+    pub use crate::trap::{in_domain, in_kernel, left_dead_domain};
     pub use tessera_hal::{machine::Machine, upcalls};
 }
 
@@ -66,6 +66,7 @@ macro_rules! kernel_image {
             domain_trap: $crate::image::in_domain,
             domain_rpc: $crate::image::rpc_from_domain,
             domain_call: $crate::image::from_domain,
+            domain_left: $crate::image::left_dead_domain,
         }
     };
 }

@@ -35,3 +35,9 @@ pub fn in_domain(trap: Trap, position: Position) {
     }
     domain.gate.prepare(&cpu::current().hardware);
 }
+
+/// The running thread has been turned away from a dead domain. No unlock there will end what it was lent.
+#[cold]
+pub fn left_dead_domain() {
+    scheduler::drop_inherited_priority();
+}

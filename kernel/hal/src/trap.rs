@@ -89,10 +89,16 @@ macro_rules! upcalls {
         domain_trap: $domain:path,
         domain_rpc: $rpc:path,
         domain_call: $call:path,
+        domain_left: $left:path,
     ) => {
         #[unsafe(no_mangle)]
         extern "C" fn tessera_domain_rpc(call: u64, a: u64, b: u64, c: u64, d: u64, e: u64) -> $crate::trap::Reply {
             $rpc(call, a, b, c, d, e)
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn tessera_domain_left() {
+            $left()
         }
 
         #[unsafe(no_mangle)]

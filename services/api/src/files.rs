@@ -328,6 +328,8 @@ pub trait DeviceNames {
     fn add_pseudo_terminal(&self, number: u32, credential: CredentialId) -> Result<()>;
     /// Removes `/dev/pts/N`.
     fn remove_pseudo_terminal(&self, number: u32) -> Result<()>;
+    /// `EIO` if the node that is open by this handle has been removed.
+    fn check_named(&self, node: Handle) -> Result<()>;
     /// Removes all that are numbered below `count`.
     fn clear_pseudo_terminals(&self, count: u32) -> Result<()>;
 }

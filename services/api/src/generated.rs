@@ -98,7 +98,7 @@ pub struct SuppliedFile {
 /// it calls.
 #[interface]
 pub trait Supplier {
-    /// One of the files, which never change and are numbered from zero; `ENOENT` after the last.
+    /// One of the files, which never change and are numbered from zero; `ENOENT` after the last of at most 1,024.
     fn supplied_file(&self, file: u32) -> Result<SuppliedFile>;
     /// Makes its text, copies as much as fits, and returns the whole length.
     fn supply(&self, viewer: Viewer, file: u32, into: LeaseMut<'_>) -> Result<usize>;

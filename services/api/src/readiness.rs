@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU32, Ordering};
 use linux_raw_sys::general::{
     POLLERR, POLLHUP, POLLIN, POLLMSG, POLLOUT, POLLPRI, POLLRDBAND, POLLRDHUP, POLLRDNORM, POLLWRBAND, POLLWRNORM,
 };
-use tessera_sdk::{Result, Shared, Table, Token};
+use tessera_sdk::{Atomic, Result, Shared, Table, Token};
 
 /// The events of something that can be read.
 pub const READABLE: u32 = POLLIN | POLLRDNORM;
@@ -53,7 +53,7 @@ pub fn change(slot: &AtomicU32, mask: u32, events: u32, news: u32) -> bool {
 
 /// Stores `events` in a slot of `table`, as news for readers and writers, and wakes the waiters if there are any.
 #[inline]
-pub fn publish<T: zerocopy::FromBytes + Sync>(table: &Table<T>, slot: &AtomicU32, events: u32) {
+pub fn publish<T: Atomic>(table: &Table<T>, slot: &AtomicU32, events: u32) {
     if change(slot, EVENTS, events, INPUT | OUTPUT) {
         table.wake(slot);
     }
@@ -74,6 +74,8 @@ impl Readiness {
         let table = Self(Table::new(CAPACITY)?);
         let abandoned = (0..table.0.slots().len() as u32).filter(|&slot| !is_kept(slot));
         abandoned.for_each(|slot| table.publish(slot, READABLE | WRITABLE | POLLHUP | POLLERR));
+        // The crash may have come between a change, which clears `WAITER`, and its wake-up.
+        table.0.slots().iter().for_each(|slot| table.0.wake(slot));
         Ok(table)
     }
 

@@ -7,7 +7,7 @@
 use crate::errno::EINVAL;
 use crate::{Handle, Transfer};
 use core::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
-use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token, interface, plain};
+use tessera_sdk::{Lease, LeaseMut, Result, Shared, Token, atomic, interface, plain};
 use zerocopy::FromBytes;
 
 /// Room for any address.
@@ -26,8 +26,7 @@ pub const MSG_CONTINUED: u32 = 1 << 31;
 pub const MSG_BOUNDARY: u32 = 1 << 31;
 
 /// What the shim must know of a socket to wait for it. `net` publishes these in a token.
-#[derive(Debug, FromBytes)]
-#[repr(C)]
+#[atomic]
 pub struct SocketFacts {
     /// `SO_RCVTIMEO` in nanoseconds, or zero for none.
     pub receive_timeout: AtomicU64,

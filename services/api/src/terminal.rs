@@ -1,6 +1,6 @@
 //! Terminals, and the serial lines under them.
 
-use crate::{Pid, Transfer};
+use crate::{Handle, Pid, Transfer};
 use tessera_sdk::{Result, interface};
 
 /// Whether a character device with this major number is a terminal.
@@ -15,8 +15,8 @@ pub const PSEUDO_TERMINAL_MAJOR: u32 = 136;
 #[interface]
 pub trait Terminals {
     /// Opens the terminal with this device number, as the transfer's [handle](crate::Handles), which is also its
-    /// readiness slot. `fs` has checked the permissions.
-    fn open(&self, transfer: Transfer, device: u32) -> Result<()>;
+    /// readiness slot. `fs` has checked the permissions of the node that it has open as `node`.
+    fn open(&self, transfer: Transfer, device: u32, node: Handle) -> Result<()>;
     /// `vhangup`: ends every present use of the process's controlling terminal, if it has one.
     fn revoke(&self, process: Pid) -> Result<()>;
     /// Takes a terminal from a session whose leader has exited. `proc` holds no lock while it calls.

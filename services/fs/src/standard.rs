@@ -9,8 +9,10 @@ use crate::tree::name::{Name, StoredName};
 use crate::tree::{EntryId, Place, Tree};
 use crate::{FileService, Machine, system_tree};
 use linux_raw_sys::general::{MS_RELATIME, S_IFCHR, S_IFDIR, S_ISVTX};
-use tessera_api::errno::{EEXIST, ENOENT};
-use tessera_api::{CredentialId, DeviceNames, GENERATED_ROOT, GeneratedNode, PSEUDO_TERMINAL_MAJOR, device_number};
+use tessera_api::errno::{EEXIST, EIO, ENOENT};
+use tessera_api::{
+    CredentialId, DeviceNames, Files, GENERATED_ROOT, GeneratedNode, Handle, PSEUDO_TERMINAL_MAJOR, device_number,
+};
 use tessera_sdk::{Result, fallible::Text};
 
 const CONTROLLING_TERMINAL: u32 = device_number(5, 0);
@@ -137,6 +139,10 @@ impl DeviceNames for FileService {
         let entry = tree.child(self.standard.pseudo_terminals, Name::new(&name.0)).ok_or(ENOENT)?;
         tree.delete(entry, Name::new(&name.0));
         Ok(())
+    }
+
+    fn check_named(&self, node: Handle) -> Result<()> {
+        if self.status_of(node)?.links == 0 { Err(EIO) } else { Ok(()) }
     }
 
     fn clear_pseudo_terminals(&self, count: u32) -> Result<()> {

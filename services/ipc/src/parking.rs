@@ -20,8 +20,11 @@ impl Parking {
     /// After a restart, whatever a thread was waiting for has been removed.
     pub fn new() -> Result<Self> {
         let parking = Self { outcomes: Table::new(PID_LIMIT as usize)?, deliveries: Mutex::default() };
-        let waiting = (0..).zip(parking.outcomes.slots()).filter(|(_, word)| word.load(Relaxed) == PENDING);
-        waiting.for_each(|(thread, _)| parking.settle(Pid(thread), Err(EIDRM)));
+        for word in parking.outcomes.slots() {
+            // One that has been settled may not have been woken.
+            let _ = word.compare_exchange(PENDING, outcome_word(Err(EIDRM)), Release, Relaxed);
+            parking.outcomes.wake(word);
+        }
         Ok(parking)
     }
 

@@ -32,8 +32,7 @@ use names::Names;
 use ports::Ports;
 use table::SocketTable;
 use tessera_api::{CredentialId, Credentials, Depot, Parcel, Processes, readiness::Readiness};
-use tessera_sdk::{Result, Service, lasting, log, thread};
-use zerocopy::FromBytes;
+use tessera_sdk::{Result, Service, atomic, lasting, log, thread};
 
 /// The services that `net` calls.
 pub struct Needs {
@@ -44,7 +43,7 @@ pub struct Needs {
 }
 
 /// What `/proc/sys/net` sets.
-#[derive(FromBytes)]
+#[atomic]
 struct Tunables {
     /// The longest backlog.
     backlog: AtomicU32,

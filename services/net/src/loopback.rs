@@ -4,8 +4,7 @@ use crate::address::Ip;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use linux_raw_sys::net::net_device_flags::{IFF_LOOPBACK, IFF_RUNNING, IFF_UP};
 use tessera_api::errno::ENETUNREACH;
-use tessera_sdk::Result;
-use zerocopy::FromBytes;
+use tessera_sdk::{Result, atomic};
 
 pub const TERMINATED_NAME: &[u8] = b"lo\0";
 pub const NAME: &[u8] = TERMINATED_NAME.split_at(TERMINATED_NAME.len() - 1).0;
@@ -16,7 +15,8 @@ pub const NETMASK: Ip = Ip::from_v4(0xff00_0000);
 pub const BROADCAST: Ip = Ip::from_v4(0x7fff_ffff);
 
 /// It starts down, as Linux's does.
-#[derive(Default, FromBytes)]
+#[atomic]
+#[derive(Default)]
 pub struct Loopback {
     is_up: AtomicU64,
     packets: AtomicU64,

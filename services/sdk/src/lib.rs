@@ -35,8 +35,8 @@ pub use registry::{Key, Registry};
 pub use tessera_abi::rpc::MAX_BYTES;
 pub use tessera_abi::{Error, PAGE_SIZE, Result};
 pub use tessera_heap::fallible;
-pub use tessera_macros::{interface, plain, service};
-pub use token::{Table, Token, lasting};
+pub use tessera_macros::{atomic, interface, plain, service};
+pub use token::{Atomic, Table, Token, lasting};
 
 /// The life of a service. After a crash it is built anew, with nothing of its last life but its [`Table`]s.
 #[diagnostic::on_unimplemented(

@@ -4,17 +4,40 @@ use crate::fallible::try_box;
 use crate::{Error, PAGE_SIZE, Result, Shared, backend};
 use alloc::boxed::Box;
 use core::marker::PhantomData;
-use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use tessera_abi::call::Call;
+use tessera_abi::paging::{CpuPaging, Range, VSpace};
 use zerocopy::FromBytes;
+
+/// What a token can hold.
+///
+/// # Safety
+/// It must be made of nothing but atomics, since others may write to it at any time.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be in a token",
+    note = "use atomic integers, arrays of them, or an `#[atomic]` struct"
+)]
+pub unsafe trait Atomic: FromBytes + Sync {}
+
+macro_rules! atomics {
+    ($($kind:ty),*) => { $(
+        // SAFETY: it is an atomic, or one of the core's layouts, which are made of them.
+        unsafe impl Atomic for $kind {}
+    )* };
+}
+
+atomics!(AtomicU8, AtomicU16, AtomicU32, AtomicU64, CpuPaging, Range, VSpace);
+
+// SAFETY: an array holds nothing but its items.
+unsafe impl<T: Atomic, const N: usize> Atomic for [T; N] {}
 
 /// The kind of a [`Shared`] token.
 #[derive(Debug)]
 pub enum Token {}
 
-/// A growable table of slots that start as zeros and never move. `T` is made of atomics, since others see it too.
+/// A growable table of slots that start as zeros and never move.
 ///
-/// Those others keep their view when the service dies, so a table outlives it. A service that starts again, and makes
+/// Others keep their view when the service dies, so a table outlives it. A service that starts again, and makes
 /// its tables in the same order, finds them as it left them.
 #[derive(Debug)]
 pub struct Table<T> {
@@ -25,7 +48,7 @@ pub struct Table<T> {
     slots: PhantomData<T>,
 }
 
-impl<T: FromBytes + Sync> Table<T> {
+impl<T: Atomic> Table<T> {
     /// A table that can grow to `capacity` slots. The capacity counts against the domain's memory limit
     /// for good, and a domain has 48 MiB of addresses for all of its tables.
     pub fn new(capacity: usize) -> Result<Self> {
@@ -92,16 +115,19 @@ impl<T: FromBytes + Sync> Table<T> {
     }
 }
 
-/// A value, made of atomics, that outlives a crash: a table of one slot. It starts as zeros, which `set_up` may change.
+/// A value that outlives a crash: a table of one slot. It starts as zeros, which `set_up` may change.
 ///
 /// Keep to settings. Whatever a crash may leave half changed must still be safe to use.
-pub fn lasting<T: FromBytes + Sync>(set_up: impl FnOnce(&T)) -> Result<&'static T> {
+pub fn lasting<T: Atomic>(set_up: impl FnOnce(&T)) -> Result<&'static T> {
     #[derive(FromBytes)]
     #[repr(C)]
     struct Slot<T> {
         value: T,
         is_set_up: AtomicU32,
     }
+
+    // SAFETY: so are both fields.
+    unsafe impl<T: Atomic> Atomic for Slot<T> {}
 
     let table: &Table<Slot<T>> = Box::leak(try_box(Table::new(1)?)?);
     let Slot { value, is_set_up } = table.reach(0)?;

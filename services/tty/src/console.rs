@@ -12,10 +12,10 @@ use tessera_sdk::{Error, MAX_BYTES, Result, log, thread};
 /// How long to wait before asking a driver again that has died.
 const PAUSE: u64 = 100 * MILLISECOND;
 
-/// The outcome of a call to the driver. If that died, the bytes are lost, and the line carries on after its restart.
+/// The outcome of a call to the driver. If that died or had no stack, the bytes are lost and the line carries on.
 fn unless_dead<T: Default>(outcome: Result<T>) -> Result<T> {
     match outcome {
-        Err(Error::DEAD) => time::sleep_until(time::monotonic() + PAUSE).map(|()| T::default()),
+        Err(Error::DEAD | Error::NO_MEMORY) => time::sleep_until(time::monotonic() + PAUSE).map(|()| T::default()),
         // A line that is never idle does not make its thread a hung one.
         outcome => outcome.and_then(|value| thread::check_in().map(|()| value)),
     }

@@ -15,15 +15,23 @@ const NEW_MASTER: u32 = device_number(5, 2);
 pub const MOST_PSEUDO_TERMINALS: usize = 2048;
 
 impl Terminals for TerminalManager {
-    fn open(&self, Transfer { handle, flags, process, credential }: Transfer, device: u32) -> Result<()> {
+    fn open(&self, Transfer { handle, flags, process, credential }: Transfer, device: u32, node: Handle) -> Result<()> {
         // The handle is still open here if it was the console's, and was closed while the service was dead.
         let _ = self.close(handle);
-        let claimant = (flags & O_NOCTTY == 0 && flags & O_ACCMODE != O_WRONLY).then_some(process);
-        match device {
-            NEW_MASTER => self.open_master(handle, credential),
-            OWN_TERMINAL => self.open_slave(handle, self.needs.processes.job(process)?.terminal, credential, None),
-            _ => self.open_slave(handle, device, credential, claimant),
+        if device == NEW_MASTER {
+            return self.open_master(handle, credential);
         }
+        let own = (device == OWN_TERMINAL).then(|| self.needs.processes.job(process)).transpose()?;
+        let place = Place::of_device(own.map_or(device, |job| job.terminal)).ok_or(ENXIO)?;
+        let terminal = self.terminal(place).ok_or(EIO)?;
+        // The right to it was checked earlier. Since then its number may have gone to another user's terminal.
+        match own {
+            Some(_) => self.controlled(&terminal, &terminal.state.lock(), process)?.map(drop).ok_or(ENXIO)?,
+            None if place != Place::CONSOLE => self.needs.files.check_named(node)?,
+            None => {}
+        }
+        let may_claim = own.is_none() && flags & O_NOCTTY == 0 && flags & O_ACCMODE != O_WRONLY;
+        self.open_slave(handle, &terminal, credential, may_claim.then_some(process))
     }
 
     fn revoke(&self, process: Pid) -> Result<()> {
@@ -87,9 +95,14 @@ impl TerminalManager {
     }
 
     /// Opens a slave, which becomes the controlling terminal of `claimant` if both are free for that.
-    fn open_slave(&self, handle: Handle, device: u32, credential: CredentialId, claimant: Option<Pid>) -> Result<()> {
-        let terminal = self.terminal(Place::of_device(device).ok_or(ENXIO)?).ok_or(EIO)?;
-        self.join(handle, &terminal, End::Slave, |state| {
+    fn open_slave(
+        &self,
+        handle: Handle,
+        terminal: &Arc<Terminal>,
+        credential: CredentialId,
+        claimant: Option<Pid>,
+    ) -> Result<()> {
+        self.join(handle, terminal, End::Slave, |state| {
             if state.end(End::Slave).exclusive && !self.is_administrator(credential)? {
                 return Err(EBUSY);
             }
@@ -98,7 +111,7 @@ impl TerminalManager {
             }
             // As on Linux, the console is taken only on request.
             if let Some(process) = claimant.filter(|_| terminal.place != Place::CONSOLE && state.control.is_none()) {
-                self.claim_on_open(&terminal, state, process)?;
+                self.claim_on_open(terminal, state, process)?;
             }
             (state.slaves, state.deserted) = (state.slaves + 1, false);
             Ok(())

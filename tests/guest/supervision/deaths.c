@@ -54,6 +54,14 @@ FOR_EACH_PATIENT(state_keys_and_capabilities_do_not_survive) {
     CHECK(figure(patient, MEMORY) < memory - 1024);
 }
 
+FOR_EACH_PATIENT(a_table_outlives_its_owner_and_its_viewer) {
+    long count = atol(svc("call %s watch %d", other, class));
+    DONE("kill %s", patient);
+    EQUAL(atol(svc("call %s watch %d", other, class)), count + 1);
+    DONE("kill %s", other);
+    EQUAL(atol(svc("call %s watch %d", other, class)), count + 2);
+}
+
 FOR_EACH_PATIENT(sleepers_unwind_wherever_they_are) {
     int own = open_device(patient), others = open_device(other);
     long own_sleepers = figure(patient, SLEEPERS);

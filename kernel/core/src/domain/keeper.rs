@@ -3,7 +3,7 @@
 //! It sleeps without a deadline unless there is such work to do.
 
 use super::{Domain, placement};
-use crate::thread::{self, Policy};
+use crate::thread::{self, Policy, Thread};
 use crate::wait::{self, Key};
 use crate::{clock, scheduler};
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -53,6 +53,8 @@ fn tend(domain: &'static Domain, now: u64) -> u64 {
             // The interrupt ends any call that runs in the domain, and each CPU gives up the stacks that it keeps.
             scheduler::barrier(u32::MAX);
             if !domain.has_all_stacks() {
+                // A thread leaves only when it runs, and one of the least share might not for a long time.
+                scheduler::lend_priority(Thread::is_orphan);
                 return clock::now() + (now.saturating_sub(life.died_at) / 4).clamp(SHORTEST_POLL, LONGEST_POLL);
             }
             // SAFETY: a thread in the domain would hold a stack, and no call that finds it dead takes one.

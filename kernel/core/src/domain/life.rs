@@ -152,7 +152,6 @@ impl Domain {
     /// # Safety
     /// The domain must be dying, with no thread in it.
     pub(super) unsafe fn reclaim(&self) {
-        self.capabilities.clear();
         // SAFETY: the caller's promise.
         unsafe {
             self.reclaim_memory();

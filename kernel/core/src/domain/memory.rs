@@ -1,12 +1,14 @@
 //! A domain's heap, tokens and mappings: giving them within its limit, and taking them back when it has died.
 
 use super::Domain;
+use crate::capability::Object;
 use crate::memory::{Frame, window};
 use crate::thread;
 use crate::token::Token;
 use alloc::vec::Vec;
 use core::mem;
 use core::ops::Range;
+use tessera_abi::call::Rights;
 use tessera_abi::layout::{HEAP, MAPPINGS};
 use tessera_abi::paging::Access;
 use tessera_abi::{Error, PAGE_SIZE, Result};
@@ -29,10 +31,18 @@ pub(super) struct Memory {
     pub was_refused: bool,
     /// How many bytes of addresses for mappings have been given out.
     mappings: usize,
-    /// The tokens that it has made, each with whether that was in this life. Others may refer to them for good.
-    made: Vec<(&'static Token, bool)>,
+    /// The tokens that it has made. Others may refer to them for good.
+    made: Vec<Made>,
     /// The tokens that are mapped in it.
     viewed: Vec<&'static Token>,
+}
+
+struct Made {
+    token: &'static Token,
+    /// Its original capability, which lasts too, so that peers keep theirs.
+    handle: u64,
+    /// Whether the present life has asked for it.
+    is_taken: bool,
 }
 
 impl Memory {
@@ -51,7 +61,7 @@ impl Memory {
 
     /// The bytes of its heap and its tokens.
     pub(super) fn in_use(&self) -> usize {
-        self.mapped + self.made.iter().map(|(token, _)| token.length()).sum::<usize>()
+        self.mapped + self.made.iter().map(|made| made.token.length()).sum::<usize>()
     }
 
     fn admit(&mut self, bytes: usize) -> Result<()> {
@@ -118,19 +128,21 @@ impl Domain {
         self.memory.lock().charged -= bytes;
     }
 
-    /// The first token of this capacity that an earlier life left, or else a new one, which counts against the limit.
-    pub(crate) fn make_token(&self, capacity: usize) -> Result<&'static Token> {
+    /// A handle to the first token of this capacity that an earlier life left, or else to a new one, which counts
+    /// against the limit.
+    pub(crate) fn make_token(&self, capacity: usize) -> Result<u64> {
         let capacity = capacity.max(1).checked_next_multiple_of(PAGE_SIZE).ok_or(Error::NO_MEMORY)?;
         let mut memory = self.memory.lock();
-        if let Some(left) = memory.made.iter_mut().find(|(token, is_taken)| !is_taken && token.capacity() == capacity) {
-            left.1 = true;
-            return Ok(left.0);
+        if let Some(left) = memory.made.iter_mut().find(|made| !made.is_taken && made.token.capacity() == capacity) {
+            left.is_taken = true;
+            return Ok(left.handle);
         }
         memory.admit(capacity)?;
         memory.made.try_make_room(1)?;
         let token = Token::new(capacity)?;
         memory.charged += capacity;
-        memory.made.try_push((token, true)).map(|()| token)
+        let handle = self.capabilities.create(Object::Token(token), Rights::all())?;
+        memory.made.try_push(Made { token, handle, is_taken: true }).map(|()| handle)
     }
 
     /// Extends the heap, within the manifest's limit, and returns the address of the new part.
@@ -147,14 +159,15 @@ impl Domain {
         Ok(start + mem::replace(&mut memory.given, end))
     }
 
-    /// Frees the heap and unmaps all tokens and devices. Its own tokens wait for its next life.
+    /// Deletes its capabilities, frees the heap, and unmaps all tokens and devices. Its own tokens wait for its next life.
     ///
     /// # Safety
     /// The domain must be dead, with no thread in it.
     pub(super) unsafe fn reclaim_memory(&self) {
+        self.capabilities.clear(|object| matches!(object, Object::Token(_)));
         let (heap, mappings, viewed) = {
             let memory = &mut *self.memory.lock();
-            memory.made.iter_mut().for_each(|(_, is_taken)| *is_taken = false);
+            memory.made.iter_mut().for_each(|made| made.is_taken = false);
             (memory.given, memory.was_refused) = (0, false);
             (mem::take(&mut memory.mapped), mem::take(&mut memory.mappings), mem::take(&mut memory.viewed))
         };

@@ -197,15 +197,17 @@ impl Domain {
 
     /// Lets the running thread sleep for any length of time on the stacks that it holds, and charges it for them.
     pub(crate) fn with_sleeper<T>(sleep: impl FnOnce() -> Result<T>) -> Result<T> {
-        fn hold<T>(stack: Option<&'static Stack>, sleep: impl FnOnce() -> Result<T>) -> Result<T> {
+        fn hold<T>(stack: Option<&'static Stack>, is_urgent: bool, sleep: impl FnOnce() -> Result<T>) -> Result<T> {
             let Some(stack) = stack.filter(|stack| stack.account().endpoint().is_some()) else { return sleep() };
-            let (_sleeper, held) = (stack.domain.add_sleeper(false)?, &thread::current().sleeping_stacks);
+            let (_sleeper, held) = (stack.domain.add_sleeper(is_urgent)?, &thread::current().sleeping_stacks);
             held.fetch_add(1, Relaxed);
-            let outcome = hold(stack.outer.get(), sleep);
+            let outcome = hold(stack.outer.get(), is_urgent, sleep);
             held.fetch_sub(1, Relaxed);
             outcome
         }
-        hold(thread::current().serving.get(), sleep)
+        // Services' own threads are few, and programs depend on them.
+        let is_urgent = thread::current().stacks().last().is_some_and(|stack| stack.account().endpoint().is_none());
+        hold(thread::current().serving.get(), is_urgent, sleep)
     }
 
     /// Starts a thread of the domain's own, which keeps its stack until its work ends or the domain dies.

@@ -219,6 +219,7 @@ enter_ic2:
     ldrb w10, [x9, #{gate_closed}]
     cbz w10, 1f
     add sp, sp, #\frame
+    bl tessera_domain_left
     mov x1, #{dead}
     mov x2, #0
     b domain_returned

@@ -197,8 +197,10 @@ ic2_returned:
     mov rsp, rax
     jmp resume_ic2
 
-// With the gate in r11.
+// With rsp at the gate's frame.
 domain_died:
+    call tessera_domain_left
+    mov r11, [rsp + 8]
     mov esi, {dead}
     clear r10d
     cmp qword ptr [r11 + {gate_entry_stacks}], 0

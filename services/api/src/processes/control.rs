@@ -4,11 +4,9 @@ use crate::{CredentialId, Credentials, Executable, Handle, Limit, Pid, SpaceId, 
 use core::sync::atomic::AtomicU32;
 use linux_raw_sys::general::{CLD_CONTINUED, CLD_EXITED, CLD_KILLED, CLD_STOPPED, SIGCONT};
 use tessera_sdk::{Lease, Result, Shared, Token, interface, plain};
-use zerocopy::FromBytes;
 
 /// A slot of the identity token, at the index that is the process's pid.
-#[derive(Debug, FromBytes)]
-#[repr(C)]
+#[tessera_sdk::atomic]
 pub struct Identity {
     /// A [readiness](crate::readiness) word that changes whenever a wait for a child may have a new outcome.
     pub children: AtomicU32,

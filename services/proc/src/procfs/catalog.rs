@@ -16,6 +16,9 @@ pub const ROOT: u32 = 0;
 pub const NETWORK: u32 = 1;
 const TESSERA: u32 = 2;
 
+/// The most files of one supplier. One that never said that it has no more would look like a hang of this service.
+const MOST_SUPPLIED: u32 = 1024;
+
 /// Where an entry's contents come from.
 enum Source {
     Directory,
@@ -116,7 +119,7 @@ impl ProcessManager {
         drop(catalog);
         let mut complete = true;
         for index in 0..=self.needs.suppliers.len() {
-            for number in 0.. {
+            for number in 0..MOST_SUPPLIED {
                 // A service that is not running is asked again next time.
                 let file = self.supplier(index).supplied_file(number).inspect_err(|&error| complete &= error == ENOENT);
                 let Ok(file) = file else { break };

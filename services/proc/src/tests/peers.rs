@@ -161,6 +161,6 @@ impl Terminals for Peers {
     }
 
     unused! {
-        open(Transfer, u32); revoke(Pid);
+        open(Transfer, u32, Handle); revoke(Pid);
     }
 }

@@ -70,3 +70,19 @@ pub fn plain(_: TokenStream, item: TokenStream) -> TokenStream {
     }
     .into()
 }
+
+/// Lets a struct of atomics be in a token. Its crate must depend on `zerocopy`.
+#[proc_macro_attribute]
+pub fn atomic(_: TokenStream, item: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(item as ItemStruct);
+    let (name, types) = (&item.ident, item.fields.iter().map(|field| &field.ty));
+    quote! {
+        #[derive(Debug, ::zerocopy::FromBytes)]
+        #[repr(C)]
+        #item
+
+        // SAFETY: each field is made of atomics, as the bounds demand.
+        unsafe impl ::tessera_sdk::Atomic for #name where #(#types: ::tessera_sdk::Atomic),* {}
+    }
+    .into()
+}

@@ -18,7 +18,7 @@ use linux_raw_sys::ioctl::{
 use peers::*;
 use std::collections::{HashMap, VecDeque};
 use std::prelude::rust_2024::*;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::vec;
 use tessera_api::errno::*;
 use tessera_api::*;
@@ -50,7 +50,9 @@ impl System {
     fn open(self, device: u32, flags: u32, process: Pid) -> Result<File> {
         let handle = Handle(self.peers.handles.fetch_add(1, Relaxed));
         let transfer = Transfer { handle, flags, process, credential: CredentialId::ROOT };
-        self.service.open(Transfer { flags: flags | O_RDWR, ..transfer }, device).map(|()| File(self.service, transfer))
+        self.service
+            .open(Transfer { flags: flags | O_RDWR, ..transfer }, device, Handle::NONE)
+            .map(|()| File(self.service, transfer))
     }
 
     fn master(self) -> File {
@@ -204,6 +206,15 @@ fn keys_resizing_and_the_end_of_the_session_signal_the_foreground() {
     system.peers.terminals.lock().clear();
     system.service.session_ended(FIRST_SLAVE).unwrap();
     assert_eq!((system.signals(), master.control(TIOCGPGRP, 9u32)), (vec![(11, SIGHUP)], Ok(0)));
+}
+
+#[test]
+fn a_node_that_was_removed_on_the_way_does_not_open_the_next_terminal_of_its_number() {
+    let system = System::new();
+    system.master().control(TIOCSPTLCK, 0u32).unwrap();
+    system.peers.is_unnamed.store(true, Relaxed);
+    assert_eq!(system.open(FIRST_SLAVE, 0, LEADER).err(), Some(EIO));
+    assert!(system.peers.terminals.lock().is_empty());
 }
 
 #[test]

@@ -22,6 +22,8 @@ pub struct Peers {
     pub signals: Mutex<Vec<(u32, u32)>>,
     pub ignored: Mutex<u64>,
     pub names: Mutex<Vec<u32>>,
+    /// Whether the node that is being opened has been removed.
+    pub is_unnamed: AtomicBool,
     /// How many handles have been chosen.
     pub handles: AtomicU32,
     /// What was sent on the line, which comes straight back.
@@ -108,6 +110,10 @@ impl DeviceNames for Peers {
     fn remove_pseudo_terminal(&self, number: u32) -> Result<()> {
         self.names.lock().retain(|&name| name != number);
         Ok(())
+    }
+
+    fn check_named(&self, _: Handle) -> Result<()> {
+        if self.is_unnamed.load(Relaxed) { Err(EIO) } else { Ok(()) }
     }
 
     unused! {

@@ -183,7 +183,7 @@ impl Description {
         }
         let number = shim.streams.terminal_numbers.choose()?;
         let (handle, Origin { process, credential, .. }) = (number.handle(), origin);
-        shim.terminals.open(Transfer { handle, flags, process, credential }, device)?;
+        shim.terminals.open(Transfer { handle, flags, process, credential }, device, self.handle)?;
         let (stream, slot) = (shim.terminal_stream, shim.streams.terminal_readiness.slot(handle.0));
         self.connect(Endpoint { stream, handle, slot, number: Some(number) }, Backing::Terminal)
     }

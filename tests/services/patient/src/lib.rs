@@ -17,7 +17,7 @@ use tessera_sdk::fallible::TryGrow;
 use tessera_sdk::supervision::{self, Domain};
 use tessera_sdk::sync::{Condvar, Mutex};
 use tessera_sdk::time::{self, FOREVER};
-use tessera_sdk::{Error, Key, Label, Lease, LeaseMut, MemoryObject, Registry, Result, Service, Shared, Token};
+use tessera_sdk::{Error, Key, Label, Lease, LeaseMut, MemoryObject, Registry, Result, Service, Shared, Table, Token};
 use tessera_sdk::{interface, lasting, thread};
 
 /// The bytes of the memory object that each life fills.
@@ -48,6 +48,10 @@ pub trait Patient {
     fn keep(&self, object: Shared<MemoryObject>) -> Result<()>;
     /// The first byte of that object.
     fn read_kept(&self) -> Result<u8>;
+    /// Counts in a table of its own, and gives the table.
+    fn count(&self) -> Result<Shared<Token>>;
+    /// Reads that count of the patient of a class, through the view that it got the first time.
+    fn watch(&self, class: u64) -> Result<u32>;
     /// Sleeps until the next release.
     fn sleep(&self) -> Result<()>;
     /// Ends every sleep.
@@ -70,6 +74,8 @@ pub struct Ward {
     kept: Mutex<Shared<MemoryObject>>,
     releases: Mutex<u64>,
     released: Condvar,
+    counter: Table<AtomicU32>,
+    view: Mutex<Option<Table<AtomicU32>>>,
     readiness: Readiness,
     failures_left: &'static AtomicU32,
 }
@@ -87,8 +93,9 @@ impl Service for Ward {
         assert!(failures_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err(), "sabotaged");
         let object = MemoryObject::new(0)?;
         object.write(0, filled(OBJECT_SIZE, 42)?[..].into())?;
-        let (numbers, kept, releases, released) = Default::default();
-        Ok(Self { needs, numbers, object, kept, releases, released, readiness, failures_left })
+        let (numbers, kept, releases, released, view) = Default::default();
+        let counter = Table::new(1)?;
+        Ok(Self { needs, numbers, object, kept, releases, released, counter, view, readiness, failures_left })
     }
 
     /// Each life has a thread of its own, for its death to end.
@@ -155,7 +162,7 @@ impl Patient for Ward {
                 let is_readable = |guess: Shared<MemoryObject>| guess.read(0, [0][..].as_mut().into()).is_ok();
                 if found.any(is_readable) { Ok(()) } else { Err(Error::BAD_HANDLE) }
             }
-            "table" => tessera_sdk::Table::<AtomicU32>::new(1 << 20).map(drop),
+            "table" => Table::<AtomicU32>::new(1 << 20).map(drop),
             "threads" => (0..64).try_for_each(|_| thread::spawn(|| _ = time::sleep_until(FOREVER))),
             _ => Err(Error::INVALID),
         }
@@ -177,6 +184,17 @@ impl Patient for Ward {
     fn read_kept(&self) -> Result<u8> {
         let mut byte = [0];
         self.kept.lock().read(0, byte[..].as_mut().into()).map(|()| byte[0])
+    }
+
+    fn count(&self) -> Result<Shared<Token>> {
+        self.counter.reach(0)?.fetch_add(1, Relaxed);
+        Ok(self.counter.shared())
+    }
+
+    fn watch(&self, class: u64) -> Result<u32> {
+        let (table, mut view) = (self.peer(class).count()?, self.view.lock());
+        let view = if let Some(view) = &mut *view { view } else { view.insert(Table::open(table)?) };
+        view.reach(0).map(|count| count.load(Relaxed))
     }
 
     fn sleep(&self) -> Result<()> {
