@@ -11,6 +11,7 @@ mod profiles;
 mod programs;
 mod suites;
 mod terminal;
+mod usage;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -43,6 +44,7 @@ fn trials(arch: Arch) -> Vec<Trial> {
     trials.extend(contract::on_either_kernel(balanced));
     trials.extend(contract::on_tessera(balanced));
     trials.extend(isolation::trials(arch));
+    trials.extend(usage::trials(arch));
     trials.extend(applications::trials(arch));
     trials.extend(suites::trials(arch));
     trials

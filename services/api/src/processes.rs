@@ -37,6 +37,10 @@ pub struct Usage {
     pub involuntary_switches: u64,
     /// The most pages that were present at once in one of its address spaces.
     pub peak_resident_pages: u64,
+    /// The part of its system time that was spent in IC1 and IC2.
+    pub service_time: u64,
+    /// The bytes by which services' heaps and tokens grew in its calls.
+    pub service_growth: u64,
 }
 
 impl Usage {
@@ -50,6 +54,8 @@ impl Usage {
             voluntary_switches: self.voluntary_switches.wrapping_add(other.voluntary_switches),
             involuntary_switches: self.involuntary_switches.wrapping_add(other.involuntary_switches),
             peak_resident_pages: self.peak_resident_pages.max(other.peak_resident_pages),
+            service_time: self.service_time.wrapping_add(other.service_time),
+            service_growth: self.service_growth.wrapping_add(other.service_growth),
         }
     }
 }

@@ -23,6 +23,8 @@ pub struct SignalInfo {
 pub struct TaskSnapshot {
     /// What they have used.
     pub usage: Usage,
+    /// The bytes of services' stacks that they are asleep on.
+    pub service_stacks: u64,
     /// Signals pending for the process. Signal N is bit N - 1.
     pub pending: u64,
     /// Signals that its first thread blocks.
@@ -42,6 +44,8 @@ pub struct TaskSnapshot {
 pub struct ThreadSnapshot {
     /// What it has used.
     pub usage: Usage,
+    /// The bytes of services' stacks that it is asleep on.
+    pub service_stacks: u64,
     /// Signals pending for it alone.
     pub pending: u64,
     /// Signals that it blocks.

@@ -69,6 +69,7 @@ impl Tasks for Shim {
         self.look_at(process, |state| {
             Some(TaskSnapshot {
                 usage: state.usage_with_memory(),
+                service_stacks: state.members.iter().map(|(_, member)| member.thread.usage().service_stacks).sum(),
                 pending: state.pending.signals().0,
                 blocked: state.first_member()?.blocked.0,
                 ignored: state.actions.ignored().0,
@@ -84,6 +85,7 @@ impl Inspection for Shim {
     fn thread(&self, process: Pid, thread: Pid) -> Result<ThreadSnapshot> {
         self.look_at_thread(process, thread, |_, member| ThreadSnapshot {
             usage: add_usage(Usage::default(), &member.thread),
+            service_stacks: member.thread.usage().service_stacks,
             pending: member.pending.signals().0,
             blocked: member.blocked.0,
             queued_for_user: self.queued_signals.count(member.credentials.user.real),

@@ -8,6 +8,7 @@ use crate::{ProcessManager, State};
 use linux_raw_sys::general::{RLIMIT_RSS, RLIMIT_SIGPENDING};
 use tessera_api::{Capabilities, Landmarks, Pid, SpaceUsage, TaskSnapshot, ThreadSnapshot, Usage, Viewer};
 use tessera_sdk::fallible::{Text, TryGrow};
+use tessera_sdk::time::MILLISECOND;
 use tessera_sdk::{PAGE_SIZE, Result, system};
 
 /// The flag in `stat` of a process that has run no program of its own.
@@ -174,7 +175,18 @@ impl Portrait<'_> {
         write_ranges(text, thread.affinity.into())?;
         let usage = self.usage(true);
         writeln!(text, "\nvoluntary_ctxt_switches:\t{}", usage.voluntary_switches)?;
-        writeln!(text, "nonvoluntary_ctxt_switches:\t{}", usage.involuntary_switches)
+        writeln!(text, "nonvoluntary_ctxt_switches:\t{}", usage.involuntary_switches)?;
+        self.write_charges(text)
+    }
+
+    /// What it has cost in services. A process also answers for the children that it has waited for.
+    fn write_charges(&self, text: &mut Text) -> Result<()> {
+        let (usage, stacks) = match self.subject.as_thread {
+            true => (self.usage(true), self.thread.unwrap_or_default().service_stacks),
+            false => (self.usage(false).and(self.process.children_usage), self.threads.service_stacks),
+        };
+        writeln!(text, "ServiceTime:\t{:8} ms", usage.service_time / MILLISECOND)?;
+        writeln!(text, "ServiceHeap:\t{:8} kB\nServiceStacks:\t{:8} kB", usage.service_growth >> 10, stacks >> 10)
     }
 }
 

@@ -32,7 +32,7 @@ use crate::{Shim, Task, files, futex, scheduling};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 use tessera_api::{Credentials, Identity, LIMIT_COUNT, Pid, Usage};
 use tessera_core::sync::SpinLock;
-use tessera_core::thread::{self, Thread};
+use tessera_core::thread::Thread;
 use tessera_core::wait::{self as core_wait, Key};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, Slab, try_arc};
@@ -245,8 +245,17 @@ impl State {
 
 /// Adds what a thread has used.
 pub fn add_usage(sum: Usage, thread: &Thread) -> Usage {
-    let thread::Usage { user_time, system_time, faults, voluntary_switches, involuntary_switches, .. } = thread.usage();
-    sum.and(Usage { user_time, system_time, faults, voluntary_switches, involuntary_switches, peak_resident_pages: 0 })
+    let used = thread.usage();
+    sum.and(Usage {
+        user_time: used.user_time,
+        system_time: used.system_time,
+        faults: used.faults,
+        voluntary_switches: used.voluntary_switches,
+        involuntary_switches: used.involuntary_switches,
+        peak_resident_pages: 0,
+        service_time: used.service_time,
+        service_growth: used.service_growth,
+    })
 }
 
 impl Task {

@@ -24,14 +24,17 @@ pub struct ResourceUsage {
     user_time: Timeval,
     system_time: Timeval,
     resident_kibibytes: u64,
-    integral_sizes: [u64; 3],
+    shared_size: u64,
+    /// In a field that Linux leaves zero.
+    service_kibibytes: u64,
+    stack_size: u64,
     minor_faults: u64,
     transfers: [u64; 7],
     voluntary_switches: u64,
     involuntary_switches: u64,
 }
 
-same_layout!(ResourceUsage, rusage, minor_faults: ru_minflt, voluntary_switches: ru_nvcsw);
+same_layout!(ResourceUsage, rusage, service_kibibytes: ru_idrss, minor_faults: ru_minflt, voluntary_switches: ru_nvcsw);
 
 impl From<Usage> for ResourceUsage {
     fn from(usage: Usage) -> Self {
@@ -39,6 +42,7 @@ impl From<Usage> for ResourceUsage {
             user_time: Timeval::from_nanoseconds(usage.user_time),
             system_time: Timeval::from_nanoseconds(usage.system_time),
             resident_kibibytes: usage.peak_resident_pages * (PAGE_SIZE as u64 >> 10),
+            service_kibibytes: usage.service_growth >> 10,
             minor_faults: usage.faults,
             voluntary_switches: usage.voluntary_switches,
             involuntary_switches: usage.involuntary_switches,
