@@ -193,6 +193,8 @@ pub trait Memory {
 
     /// What the space uses. It walks the page tables.
     fn usage(&self, space: SpaceId) -> Result<SpaceUsage>;
+    /// How many pages are present in it, with its page tables. It needs no memory, and changes nothing.
+    fn footprint(&self, space: SpaceId) -> Result<u64>;
     /// Makes the text of `/proc/N/maps`, copies as much as fits, and returns the whole length.
     fn describe(&self, space: SpaceId, into: LeaseMut<'_>) -> Result<usize>;
     /// The same for `/proc/N/smaps`, or for `/proc/N/smaps_rollup`.
@@ -238,6 +240,6 @@ pub trait Segments {
 #[interface]
 pub trait Pager {
     /// `slot` is the space's slot, `access` an `Access` and `reason` a `Reason`. After `Ok` the core tries again.
-    /// `UNMAPPED` becomes `SIGSEGV` or `EFAULT`, and `NO_MEMORY` kills the faulting process.
+    /// `UNMAPPED` becomes `SIGSEGV` or `EFAULT`, and `NO_MEMORY` has some process killed.
     fn fault(&self, slot: u64, address: u64, access: u64, reason: u64) -> Result<()>;
 }

@@ -35,7 +35,7 @@ mod tree;
 
 use crate::describe::Listing;
 use crate::fault_log::FaultLog;
-use crate::layout::{Bases, PAGE};
+use crate::layout::{Bases, PAGE, USER_END};
 use crate::load::{Loader, Vdso};
 use crate::settings::{RANDOM_HEAP, Settings};
 use crate::spaces::Spaces;
@@ -195,6 +195,11 @@ impl Memory for MemoryManager {
     fn usage(&self, id: SpaceId) -> Result<SpaceUsage> {
         self.count_faults();
         self.spaces.with(id, |space| Ok(SpaceUsage { faults: self.spaces.faults(id), ..space.usage()? }))
+    }
+
+    fn footprint(&self, space: SpaceId) -> Result<u64> {
+        let census = self.spaces.with(space, |space| space.pages.census(0, USER_END))?;
+        Ok(census.private.pages + census.borrowed.pages + census.tables)
     }
 
     fn describe(&self, space: SpaceId, into: LeaseMut<'_>) -> Result<usize> {

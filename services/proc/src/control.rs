@@ -73,6 +73,10 @@ impl ProcessControl for ProcessManager {
         self.state.lock().wait(thread, kind, id, options)
     }
 
+    fn sacrifice(&self) -> Result<Pid> {
+        self.kill_for_memory()
+    }
+
     fn set_group(&self, caller: Pid, process: Pid, group: Pid) -> Result<()> {
         self.state.lock().set_group(caller, process, group)
     }

@@ -20,6 +20,7 @@ mod namespace;
 mod privilege;
 mod process;
 mod procfs;
+mod sacrifice;
 mod service;
 mod signals;
 #[cfg(test)]
@@ -61,6 +62,8 @@ pub struct Needs {
 /// The service.
 pub struct ProcessManager {
     needs: Needs,
+    /// The size of the machine's memory.
+    frames: u64,
     state: Mutex<State>,
     /// The host's name, then its domain name.
     host_names: Mutex<[Name<64>; 2]>,
@@ -101,7 +104,7 @@ impl ProcessManager {
         };
         let host_names = Mutex::new([Name::new(b"(none)"); 2]);
         let catalog = Mutex::new(procfs::Catalog::new()?);
-        Ok(Self { needs, state: Mutex::new(state), host_names, catalog, load: Mutex::default() })
+        Ok(Self { needs, frames, state: Mutex::new(state), host_names, catalog, load: Mutex::default() })
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Process {
     pub subreaper: bool,
     /// Its `oom_score_adj`, and the least that it may set that to without privilege.
     pub oom_adjustment: [i16; 2],
+    /// Whether it has been chosen to give its memory up.
+    pub sacrificed: bool,
     pub limits: Arc<Limits>,
     pub space: SpaceId,
     pub program: Option<ProgramId>,
@@ -119,6 +121,7 @@ impl Process {
             dumpable: true,
             subreaper: false,
             oom_adjustment: [0; 2],
+            sacrificed: false,
             limits,
             space,
             program: None,

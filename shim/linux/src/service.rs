@@ -2,6 +2,7 @@
 
 use crate::dispatch::Table;
 use crate::ipc::Ipc;
+use crate::memory::Victim;
 use crate::process::Registry;
 use crate::sockets::Network;
 use crate::system::LogReaders;
@@ -14,6 +15,7 @@ use tessera_api::{
 };
 use tessera_core::sync::SpinLock;
 use tessera_core::token::Token;
+use tessera_sdk::sync::Mutex;
 use tessera_sdk::{PAGE_SIZE, Provider, Result, Service, Shared, system};
 use zerocopy::FromBytes;
 
@@ -69,6 +71,8 @@ pub struct Shim {
     pub(crate) streams: files::Streams,
     pub(crate) identities: &'static Token,
     pub(crate) registry: Registry,
+    /// Held while one is chosen, and not while it is waited for.
+    pub(crate) victim: Mutex<Victim>,
     pub(crate) timers: Timers,
     pub(crate) futexes: futex::Locks,
     pub(crate) queued_signals: signal::Accounts,
@@ -104,6 +108,7 @@ impl Service for Shim {
             streams: files::Streams::new(file_stream, terminal_stream, needs.devices)?,
             identities: Token::from_handle(control.identities()?.handle())?,
             registry: Registry::new(),
+            victim: Mutex::default(),
             timers: Timers::default(),
             futexes: futex::Locks::default(),
             queued_signals: signal::Accounts::default(),

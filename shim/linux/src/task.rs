@@ -81,8 +81,8 @@ impl Task {
 
     /// Its program's memory.
     #[inline(always)]
-    pub fn memory(&self) -> &AddressSpace {
-        &self.tables
+    pub fn memory(&self) -> memory::ProgramMemory<'_> {
+        memory::ProgramMemory(self)
     }
 
     /// The soft limit on an `RLIMIT_*` resource.

@@ -285,9 +285,14 @@ impl AddressSpace {
     }
 
     /// After a call that lent this space's memory gave `RETRY`: brings in what the copy needed, so that the call can be
-    /// made again. The error has the first address that cannot be had.
+    /// made again. The error has the first address that cannot be had. After `NO_MEMORY`, another try goes on there.
     pub fn repair_lease(&self) -> core::result::Result<(), (usize, Error)> {
-        let (address, length, write) = thread::current().lease_fault.take();
-        self.bring_in(address, length, write)
+        let fault = &thread::current().lease_fault;
+        let (address, length, write) = fault.take();
+        self.bring_in(address, length, write).inspect_err(|&(stopped, error)| {
+            if error == Error::NO_MEMORY {
+                fault.set((stopped, length - (stopped - address), write));
+            }
+        })
     }
 }

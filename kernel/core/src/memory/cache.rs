@@ -5,7 +5,7 @@ use crate::cpu::{self, CPUS};
 use crate::sync::{Counter, Masked};
 use crate::token::Token;
 use core::cell::Cell;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tessera_abi::paging::{CpuPaging, OPLOG_ENTRIES, PCACHE_FRAMES};
 use tessera_abi::{Error, Result};
 use tessera_hal::table::Table;
@@ -22,6 +22,8 @@ pub(crate) struct FrameCaches {
     table_count: Cell<usize>,
     /// Frames that objects took here, less those that they gave back here.
     pub(super) object_frames: Counter,
+    /// Whether it must give all back at its next barrier. Any CPU may set it.
+    pub(super) is_wanted: AtomicBool,
 }
 
 /// Makes the token that holds every CPU's PCache and OPLog.
@@ -41,7 +43,8 @@ pub(crate) fn refill_pcache(count: usize) -> usize {
 impl FrameCaches {
     pub(crate) const fn new() -> Self {
         let tables = [const { Cell::new(0) }; CLEAN_TABLES];
-        Self { paging: Cell::new(None), tables, table_count: Cell::new(0), object_frames: Counter::new() }
+        let (object_frames, is_wanted) = (Counter::new(), AtomicBool::new(false));
+        Self { paging: Cell::new(None), tables, table_count: Cell::new(0), object_frames, is_wanted }
     }
 
     #[inline(always)]
@@ -106,6 +109,16 @@ impl FrameCaches {
         let mut free = FREE.lock();
         self.paging().frames[PCACHE_FRAMES / 2..].iter().for_each(|slot| free.give(Frame(slot.load(Relaxed))));
         PCACHE_FRAMES / 2
+    }
+
+    /// Gives every frame back, if that has been asked for.
+    pub(crate) fn give_up_wanted(&self) {
+        if self.is_wanted.swap(false, Relaxed) {
+            let (paging, mut free) = (self.paging(), FREE.lock());
+            let pages = paging.frames[..paging.cached.swap(0, Relaxed) as usize].iter().map(|slot| slot.load(Relaxed));
+            let tables = self.tables[..self.table_count.take()].iter().map(Cell::get);
+            pages.chain(tables).for_each(|frame| free.give(Frame(frame)));
+        }
     }
 
     /// An empty page table.

@@ -257,7 +257,7 @@ impl AddressSpace {
     }
 
     /// Makes an access possible, with the pager's help if need be.
-    pub(crate) fn fault(&self, address: usize, access: Access) -> Result<()> {
+    pub fn fault(&self, address: usize, access: Access) -> Result<()> {
         self.with_pager(address, access, |state| self.resolve_locked(state, address, access))
     }
 

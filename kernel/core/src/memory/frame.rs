@@ -1,7 +1,7 @@
 //! The frame table and the free lists.
 
-use crate::cpu;
 use crate::sync::{BootCell, SpinLock};
+use crate::{cpu, thread};
 use arrayvec::ArrayVec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -173,11 +173,20 @@ pub(super) static FREE: SpinLock<FreeFrames> = SpinLock::new(FreeFrames { low: Z
 impl FreeFrames {
     #[inline]
     pub(super) fn take(&mut self, purpose: Purpose) -> Option<Frame> {
-        match purpose {
+        let frame = match purpose {
             Purpose::Page | Purpose::System if self.high.count > 0 => self.high.take(),
             Purpose::Page | Purpose::UserTable if self.low.count <= RESERVE => None,
             _ => self.low.take(),
+        };
+        if frame.is_none() {
+            note_refusal();
         }
+        frame
+    }
+
+    /// How many can be spent on programs without dipping into the reserve.
+    fn spare(&self) -> usize {
+        (self.high.count + self.low.count).saturating_sub(RESERVE)
     }
 
     #[inline]
@@ -189,10 +198,31 @@ impl FreeFrames {
     }
 }
 
+#[cold]
+fn note_refusal() {
+    thread::current().lacked_frames.set(true);
+}
+
 /// Whether memory can be spent on a program without dipping into the reserve.
 pub(crate) fn has_spare_frames() -> bool {
-    let free = FREE.lock();
-    free.high.count + free.low.count > RESERVE
+    let has_some = FREE.lock().spare() > 0;
+    if !has_some {
+        note_refusal();
+    }
+    has_some
+}
+
+/// Whether the running thread has been refused a frame since it last asked. If not, it has met some other limit.
+pub fn lacked_frames() -> bool {
+    thread::current().lacked_frames.take()
+}
+
+/// Takes back the frames that wait in every CPU's caches, and returns how many programs may then have. Interrupts must
+/// not be masked.
+pub fn gather_frames() -> usize {
+    cpu::all().iter().for_each(|cpu| cpu.frames.is_wanted.store(true, Relaxed));
+    thread::barrier(cpu::online());
+    FREE.lock().spare()
 }
 
 /// Places the frame table, and fills the free lists.

@@ -16,6 +16,7 @@ pub(crate) mod window;
 pub(crate) use access::Direction;
 pub(crate) use cache::{FrameCaches, refill_pcache, start_pcaches};
 pub(crate) use frame::{Frame, add_statistics, has_spare_frames, start};
+pub use frame::{gather_frames, lacked_frames};
 pub(crate) use object::MemoryObject;
 pub use object::clock_object;
 pub use space::AddressSpace;

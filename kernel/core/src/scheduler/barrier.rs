@@ -27,12 +27,13 @@ pub(crate) fn pass_barrier(cpu: &Cpu) {
     if asked != barriers.passed.load(SeqCst) {
         thread::current().recall();
         Stack::give_up_dead(cpu);
+        cpu.frames.give_up_wanted();
         barriers.passed.store(asked, SeqCst);
     }
 }
 
 /// Returns once each CPU in the set has passed a full barrier, has recalled the thread that it was running, and keeps
-/// no stack of a dead domain. Interrupts must not be masked.
+/// no stack of a dead domain and no frame that is wanted back. Interrupts must not be masked.
 pub fn barrier(cpus: u32) {
     let chosen = || cpu::all().iter().filter(move |cpu| cpus & cpu.bit() != 0);
     let mut tickets = [0; MAX_CPUS];

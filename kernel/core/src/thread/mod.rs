@@ -53,6 +53,8 @@ pub struct Thread {
     pub(crate) service_ticks: Counter,
     /// How many services' stacks it is asleep on.
     pub(crate) sleeping_stacks: AtomicU8,
+    /// Whether it has been refused a frame since it last asked.
+    pub(crate) lacked_frames: Cell<bool>,
     pub(crate) thread_pointer: Cell<usize>,
     /// It is loaded whenever the thread runs, and is zero for nearly all.
     pub(crate) second_pointer: Cell<usize>,
@@ -101,6 +103,7 @@ impl Thread {
             service_pages: Counter::new(),
             service_ticks: Counter::new(),
             sleeping_stacks: AtomicU8::new(0),
+            lacked_frames: Cell::new(false),
             thread_pointer: Cell::new(0),
             second_pointer: Cell::new(0),
             runs_program: Cell::new(false),

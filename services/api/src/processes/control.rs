@@ -115,6 +115,9 @@ pub trait ProcessControl {
     fn stop(&self, process: Pid, signal: u32) -> Result<()>;
     /// `waitid`, without sleeping. With `P_PIDFD`, `id` is a watch.
     fn wait(&self, thread: Pid, kind: u32, id: u32, options: u32) -> Result<ChildEvent>;
+    /// Kills the process that is the best to lose now that memory has run out, or finds one that is giving its
+    /// memory back already. It names none twice, and gives `ESRCH` if none is left. It needs no memory.
+    fn sacrifice(&self) -> Result<Pid>;
     /// `setpgid`.
     fn set_group(&self, caller: Pid, process: Pid, group: Pid) -> Result<()>;
     /// `setsid`.

@@ -44,6 +44,7 @@ layout! {
     MountInformation "mountinfo": OPEN_FILE,
     Mounts "mounts": OPEN_FILE,
     Network "net": OPEN_DIRECTORY,
+    OomScore "oom_score": OPEN_FILE,
     OomAdjustment "oom_score_adj": SETTING,
     Root "root": LINK,
     Pages "smaps": OPEN_FILE,

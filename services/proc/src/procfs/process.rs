@@ -70,6 +70,10 @@ impl ProcessManager {
                 self.write_path(&mut text, viewer, self.link_target(viewer, subject, file, number).map_err(gone)?)
             }
             File::Description => self.write_description(&mut text, viewer, subject, number),
+            File::OomScore => {
+                let pid = self.state.lock().process_of(subject)?;
+                writeln!(text, "{}", self.oom_score(pid)?)
+            }
             File::Mounts => append(&mut text, |room| files.mount_table(room)),
             File::MountInformation => append(&mut text, |room| files.mount_information(room)),
             File::Statistics | File::Status | File::MemoryUsage => self.portray(&mut text, viewer, subject, file),

@@ -6,6 +6,7 @@ extern crate std;
 mod files;
 mod peers;
 mod privilege;
+mod sacrifice;
 mod tree;
 
 use crate::namespace::{INIT, NONE};

@@ -86,6 +86,11 @@ impl Memory for Peers {
         Ok(SpaceUsage { virtual_pages: 10, resident_pages: 3, ..SpaceUsage::default() })
     }
 
+    /// A space has as many pages as its number says, and the highest is being freed.
+    fn footprint(&self, space: SpaceId) -> Result<u64> {
+        if space.0 == u64::MAX { Err(ESRCH) } else { Ok(space.0) }
+    }
+
     unused! {
         set_vdso(Shared<MemoryObject>, u64); load_program(Origin, u64, u32) -> Program; fork(SpaceId) -> Space;
         destroy(SpaceId) -> u64; map(Requester, MapRequest, Handle) -> Placed; unmap(SpaceId, u64, u64);

@@ -41,7 +41,7 @@ type List = UserPtr<usize>;
 const LONGEST_STRING: usize = 32 * PAGE_SIZE;
 
 fn execute(task: &mut Task, directory: i32, path: usize, arguments: List, environment: List, flags: u32) -> Result<()> {
-    let image = prepare(task, directory, path, [arguments, environment], flags)?;
+    let image = task.with_frames(|| prepare(task, directory, path, [arguments, environment], flags))?;
     let (former, traced) = (task.tid, task.end_other_threads()?);
     enter(task, image)?;
     if traced {

@@ -45,6 +45,11 @@ struct Waiter {
     memory: Arc<AddressSpace>,
 }
 
+/// Reads a word without waiting for memory, since a process that is killed for that needs the waiters' lock to end.
+fn peek(task: &Task, word: Word) -> Result<u32> {
+    update(&task.tables, word, |_| Ok(None))
+}
+
 impl Waiter {
     fn owner(&self) -> Option<&Party> {
         if let Stage::Blocked(owner) = &self.stage { Some(owner) } else { None }
@@ -82,7 +87,7 @@ impl Waiters {
             return Err(EINVAL);
         }
         loop {
-            let old = update(task.memory(), lock.word, |old| match old & FUTEX_TID_MASK {
+            let old = update(&task.tables, lock.word, |old| match old & FUTEX_TID_MASK {
                 named if named == tid.0 => Err(EDEADLK),
                 0 if known.is_none() => Ok(Some(old & FUTEX_OWNER_DIED | tid.0)),
                 _ => Ok(Some(old | FUTEX_WAITERS)),
@@ -99,7 +104,7 @@ impl Waiters {
                 Some(_) => return Err(EINVAL),
             };
             // An owner that has ended may have given the lock up since the word was read.
-            if owner.is_ok() || lock.word.read(task)? == old | FUTEX_WAITERS {
+            if owner.is_ok() || peek(task, lock.word)? == old | FUTEX_WAITERS {
                 return self.check_chain(owner?, tid).map(Some);
             }
         }
@@ -180,7 +185,7 @@ impl Locks {
             return Err(EINVAL);
         }
         let waiters = self.waiters.lock();
-        if futex.word.read(task)? != expected {
+        if peek(task, futex.word)? != expected {
             return Err(EAGAIN);
         } else if waiters.first(futex.key).is_some_and(|index| waiters.0[index].owner().is_some()) {
             return Err(EINVAL);
@@ -247,7 +252,7 @@ impl Locks {
             Some(next) if next.is_blocked_by(task.tid) => FUTEX_WAITERS | next.party.tid.0,
             Some(_) => return Err(EINVAL),
         };
-        update(task.memory(), word, |old| if is_own(old) { Ok(Some(new)) } else { Err(EPERM) })?;
+        update(&task.tables, word, |old| if is_own(old) { Ok(Some(new)) } else { Err(EPERM) })?;
         if let Some(index) = next {
             waiters.grant(index);
             waiters.propagate(task.as_party());
@@ -268,7 +273,7 @@ impl Locks {
             return Err(EINVAL);
         }
         let mut waiters = self.waiters.lock();
-        if futex.word.read(task)? != expected {
+        if peek(task, futex.word)? != expected {
             return Err(EAGAIN);
         } else if wait::has_waiters(futex.key) {
             return Err(EINVAL);

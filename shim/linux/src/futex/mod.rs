@@ -39,7 +39,7 @@ impl Futex {
         if !word.address().is_multiple_of(size_of::<u32>()) {
             return Err(EINVAL);
         }
-        Ok(Self { word, key: task.memory().key(word.address(), flags & FUTEX_PRIVATE_FLAG == 0)? })
+        Ok(Self { word, key: task.tables.key(word.address(), flags & FUTEX_PRIVATE_FLAG == 0)? })
     }
 
     #[inline]
@@ -150,7 +150,7 @@ fn futex(
         FUTEX_CMP_REQUEUE => first()?.requeue(task, second()?, counts, Some(third)),
         FUTEX_WAKE_OP => {
             let (first, second) = (first()?, second()?);
-            let old = update(task.memory(), other, |old| coded::apply(third, old).map(Some))?;
+            let old = task.memory().access(|tables| update(tables, other, |old| coded::apply(third, old).map(Some)))?;
             let also = coded::compare(third, old)?;
             Ok(first.wake(task, wait::ANY, value)? + if also { second.wake(task, wait::ANY, counts[1])? } else { 0 })
         }

@@ -84,7 +84,7 @@ fn abandon_lock(task: &Task, link: usize, offset: isize, pending: bool) -> Resul
         return Err(EINVAL);
     }
     let is_own = |value: u32| value & FUTEX_TID_MASK == task.tid.0;
-    let old = update(task.memory(), word, |old| Ok(is_own(old).then_some(old & FUTEX_WAITERS | FUTEX_OWNER_DIED)))?;
+    let old = update(&task.tables, word, |old| Ok(is_own(old).then_some(old & FUTEX_WAITERS | FUTEX_OWNER_DIED)))?;
     // A thread that died between unlocking and waking still owes the wake-up.
     if link & INHERITS == 0 && (is_own(old) && old & FUTEX_WAITERS != 0 || pending && old & FUTEX_TID_MASK == 0) {
         wake_one(task, word);

@@ -1,10 +1,14 @@
 //! The calls about memory. `mm` decides; the shim finds descriptors, tells it the limits, and brings pages in.
 
 mod policy;
+mod program;
 mod residence;
+mod shortage;
 
 pub use policy::Policy;
+pub use program::ProgramMemory;
 pub use residence::finish_mapping;
+pub use shortage::{Demand, Victim};
 
 use crate::Task;
 use crate::dispatch::Handler;

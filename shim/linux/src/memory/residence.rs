@@ -39,7 +39,7 @@ fn touch(task: &Task, range: Range<u64>, write: bool) -> Result<()> {
         if task.thread.is_interrupted() && task.process.state.lock().dooms(task.slot) {
             return Err(EINTR);
         }
-        task.memory().populate(start as usize, (range.end - start).min(STEP) as usize, write)
+        task.with_frames(|| task.tables.populate(start as usize, (range.end - start).min(STEP) as usize, write))
     })
 }
 
@@ -114,7 +114,7 @@ fn report_presence(task: &mut Task, address: usize, length: usize, into: UserPtr
     for first in (0..pages).step_by(marks.len()) {
         let (wanted, mut done) = (marks.len().min(pages - first), 0);
         while done < wanted
-            && let Ok(present) = task.memory().has_page(address + (first + done) * PAGE_SIZE)
+            && let Ok(present) = task.tables.has_page(address + (first + done) * PAGE_SIZE)
         {
             (marks[done], done) = (present.into(), done + 1);
         }

@@ -151,7 +151,7 @@ pub fn clone(task: &mut Task, request: &CloneRequest) -> Result<Pid> {
 
 fn spawn(task: &mut Task, request: &CloneRequest, extras: Extras) -> Result<Pid> {
     request.check(extras)?;
-    let thread = Thread::new()?;
+    let thread = task.with_frames(Thread::new)?;
     thread.inherit_user_state(request.has(CLONE_SETTLS).then_some(request.thread_pointer));
     let vfork = request.has(CLONE_VFORK).then(|| try_arc(AtomicBool::new(false))).transpose()?;
     let files = task.files.for_clone(request.flags)?;
@@ -228,7 +228,7 @@ fn make_process(task: &mut Task, parts: Parts<'_>) -> Result<(Pid, Work)> {
     }
     if !request.has(CLONE_VM) {
         let barriers = space.barriers.load(Relaxed);
-        space = Space::adopt(shim, shim.memory.fork(task.space)?)?;
+        space = Space::adopt(shim, task.with_frames(|| shim.memory.fork(task.space))?)?;
         space.barriers.store(barriers, Relaxed);
     }
     let birth = shim.registry.begin_birth();

@@ -1,7 +1,7 @@
 //! What the threads of a process share, and what each shows to the others.
 //!
 //! Locks are taken in this order:
-//! 1. One of the mutexes: a process's `reported_stop` or `limit_changes`, or the timers'.
+//! 1. One of the mutexes: a process's `reported_stop` or `limit_changes`, or the timers'. Then the shim's `victim`.
 //! 2. Whatever a service holds, since `proc` calls back to send signals.
 //! 3. One of the spin locks: the registry's, or a process's `state`. Neither is held while taking the other.
 //!

@@ -77,7 +77,7 @@ fn transfer<const WRITE: bool>(
         return Ok(0);
     }
     let space = task.space_of(tid)?;
-    let (local, remote) = ((task.memory(), local), (&*space.tables, remote));
+    let (local, remote) = ((&*task.tables, local), (&*space.tables, remote));
     match if WRITE { copy(local, remote) } else { copy(remote, local) }? {
         0 => Err(EFAULT),
         count => Ok(count),

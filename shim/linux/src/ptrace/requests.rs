@@ -103,8 +103,8 @@ impl Tracee {
         self.ask(move |tracee| {
             let mut word = new.unwrap_or(0);
             let count = match new {
-                Some(_) => tracee.memory().write_part(address, word.as_bytes(), true),
-                None => tracee.memory().read_part(address, word.as_mut_bytes(), true),
+                Some(_) => tracee.tables.write_part(address, word.as_bytes(), true),
+                None => tracee.tables.read_part(address, word.as_mut_bytes(), true),
             };
             if count == size_of::<u64>() { Ok(word) } else { Err(EIO) }
         })

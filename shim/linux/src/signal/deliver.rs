@@ -5,6 +5,7 @@ use super::{Action, Info, SignalSet, SignalStack};
 use crate::Task;
 use crate::arch::{self, Frame, LastFault};
 use crate::dispatch::Interruption;
+use crate::memory::Demand;
 use crate::process::FIRST_PROCESS;
 use alloc::boxed::Box;
 use core::ops::ControlFlow::{self, Break, Continue};
@@ -174,7 +175,10 @@ impl Task {
         let room = stack.room(free, action.has(SA_ONSTACK));
         let last_fault = self.signals.last_fault;
         let delivery = Delivery { info, handler: action.handler, restorer, mask, stack, last_fault, room };
-        self.signals.frame()?.push(&mut self.registers, &self.tables, &delivery)?;
+        let mut demand = Demand::FIRST;
+        while let Err(error) = self.signals.frame()?.push(&mut self.registers, &self.tables, &delivery) {
+            demand.press_or_die(self, error)?;
+        }
         self.signals.stack.enter_handler();
         Ok(())
     }

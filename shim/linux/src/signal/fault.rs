@@ -13,13 +13,14 @@ impl Task {
     #[cold]
     pub fn fault(&mut self, fault: Fault) -> ControlFlow<()> {
         let info = match fault {
+            Fault::Memory { address, access, error: Error::NO_MEMORY } => {
+                // Any other error comes again when the program repeats the access.
+                let _ = self.memory().persist(|tables| tables.fault(address, access));
+                None
+            }
             Fault::Memory { address, error, .. } => Some(match error {
                 Error::UNMAPPED => Info::at(SIGSEGV, SEGV_MAPERR, address as u64),
                 Error::PROTECTED => Info::at(SIGSEGV, SEGV_ACCERR, address as u64),
-                Error::NO_MEMORY => {
-                    log::warn!("out of memory: killed process {}", self.pid().0);
-                    Info::at(SIGKILL, SI_KERNEL, 0)
-                }
                 _ => Info::at(SIGBUS, BUS_ADRERR, address as u64),
             }),
             Fault::Exception(exception) => arch::explain(self, exception),
