@@ -87,7 +87,7 @@ bitflags! {
         const CLOCK = 32;
         /// Turn the machine off.
         const POWER = 64;
-        /// End and restart domains, and call any endpoint.
+        /// End and restart domains, call any endpoint, and sample where threads are.
         const SUPERVISE = 128;
     }
 }

@@ -105,6 +105,12 @@ pub enum Call {
     DomainRestart,
     /// `index`: sleeps for as long as a call to the domain would, and fails unless it then runs.
     DomainAwait,
+    /// Starts to count, at each tick of a busy CPU, where its thread is. `CHANGED` if that is going on.
+    SamplingStart,
+    /// Stops that → the number of ticks that found no room in the table. `CHANGED` if it is not going on.
+    SamplingStop,
+    /// `buffer` → whether there was another [`Sample`](crate::sample::Sample) to move there, once sampling has stopped.
+    SampleTake,
     /// `restart`: turns the machine off, or restarts it.
     PowerOff,
 }

@@ -8,6 +8,7 @@ pub mod info;
 pub mod layout;
 pub mod paging;
 pub mod rpc;
+pub mod sample;
 pub mod status;
 
 pub use error::{Error, Reply, Result};

@@ -5,7 +5,7 @@ use crate::domain::{self, Domain, Stack};
 use crate::lease::Place;
 use crate::memory::{self, AddressSpace, Direction, MemoryObject, page_range, pager};
 use crate::wait::{self, Key};
-use crate::{boot, clock, cpu, device, report, rpc, scheduler, thread};
+use crate::{boot, clock, cpu, device, report, rpc, sampler, scheduler, thread};
 use tessera_abi::boot::Grants;
 use tessera_abi::call::{CALLER, Call, Fact, LOCK_CONTENDED, Resource, Rights, Statistics, WaitFlags};
 use tessera_abi::paging::Access;
@@ -206,6 +206,12 @@ calls! { |domain|
     },
     DomainRestart(index, due) => supervised(domain, index)?.restart_at(due).map(done),
     DomainAwait(index) => supervised(domain, index)?.await_life().map(done),
+    SamplingStart() => domain.require(Grants::SUPERVISE).and_then(|()| sampler::start()).map(done),
+    SamplingStop() => domain.require(Grants::SUPERVISE).and_then(|()| sampler::stop()),
+    SampleTake(buffer) => {
+        domain.require(Grants::SUPERVISE)?;
+        sampler::take()?.map_or(Ok(0), |sample| domain.write(buffer as usize, sample.as_bytes()).map(|()| 1))
+    },
     PowerOff(restart) => {
         domain.require(Grants::POWER)?;
         platform::power_off(restart != 0);

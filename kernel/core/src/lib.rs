@@ -24,6 +24,7 @@ mod lease;
 pub mod memory;
 mod report;
 pub mod rpc;
+mod sampler;
 mod scheduler;
 pub mod sync;
 pub mod thread;

@@ -87,7 +87,7 @@ fn handle_trap(thread: &Thread, registers: &Registers) -> Option<Fault> {
 fn serve_trap(thread: &Thread, registers: &Registers) -> Option<Fault> {
     let trap = registers.trap();
     if let Trap::Interrupt(pending) = trap {
-        trap::serve_interrupt(pending, true);
+        trap::serve_interrupt(pending, None);
     }
     cpu::enable_interrupts();
     Some(match trap {

@@ -59,6 +59,16 @@ pub struct Position {
     pub frame: usize,
 }
 
+/// Whether an instruction is of the assembly that enters domains and takes their calls.
+pub fn is_in_gate(instruction: usize) -> bool {
+    // SAFETY: each architecture's `traps.S` defines these, and only their addresses are used.
+    unsafe extern "C" {
+        safe static gates_start: u8;
+        safe static gates_end: u8;
+    }
+    (&raw const gates_start as usize..&raw const gates_end as usize).contains(&instruction)
+}
+
 /// The code of a domain that reads the word at its second argument, or if its third is not zero writes that there.
 pub fn self_test_code() -> &'static [u8] {
     // SAFETY: each architecture's `traps.S` defines these around the code, in the kernel's readable text.
@@ -76,7 +86,8 @@ unsafe extern "Rust" {
     pub(crate) safe fn tessera_boot(machine: &Machine) -> !;
     pub(crate) safe fn tessera_boot_secondary(cpu: usize) -> !;
     pub(crate) safe fn tessera_kernel_trap(trap: Trap, position: Position);
-    pub(crate) safe fn tessera_domain_trap(trap: Trap, position: Position);
+    /// `gate_frame` is the address of what the gate left on the kernel stack.
+    pub(crate) safe fn tessera_domain_trap(trap: Trap, position: Position, gate_frame: usize);
 }
 
 /// Names the core's functions that the hardware layer calls. All are entered, and return, with interrupts masked.
@@ -111,8 +122,8 @@ macro_rules! upcalls {
         }
 
         #[unsafe(no_mangle)]
-        fn tessera_domain_trap(trap: $crate::trap::Trap, position: $crate::trap::Position) {
-            $domain(trap, position)
+        fn tessera_domain_trap(trap: $crate::trap::Trap, position: $crate::trap::Position, gate_frame: usize) {
+            $domain(trap, position, gate_frame)
         }
 
         #[unsafe(no_mangle)]

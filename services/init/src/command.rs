@@ -1,7 +1,7 @@
 //! The commands of `svc`.
 
 use crate::failure::{Context, Failure, Outcome};
-use crate::{Init, invoke, reports};
+use crate::{Init, invoke, reports, samples};
 use tessera_sdk::fallible::Text;
 use tessera_sdk::supervision::Domain;
 use tessera_sdk::system::{self, ServiceStatus, unpadded};
@@ -12,7 +12,8 @@ usage: svc list                            where each service runs
        svc call SERVICE                    list its methods
        svc call SERVICE METHOD [ARG...]    call one, and print the result
        svc kill SERVICE                    end its domain as a crash would
-       svc restart SERVICE                 start its domain afresh";
+       svc restart SERVICE                 start its domain afresh
+       svc sample start|stop               count where threads spend their time, or list the counts";
 
 fn find(name: &[u8]) -> Outcome<ServiceStatus> {
     let found = system::services()?.into_iter().find(|service| unpadded(&service.name).as_bytes() == name);
@@ -28,6 +29,8 @@ impl Init {
             [b"call", service, method, ref arguments @ ..] => invoke::call(&find(service)?, method, arguments, text),
             [b"kill", service] => self.cycle(&find(service)?, true),
             [b"restart", service] => self.cycle(&find(service)?, false),
+            [b"sample", b"start"] => samples::start(),
+            [b"sample", b"stop"] => samples::stop(text),
             [b"help" | b"--help" | b"-h"] => Ok(writeln!(text, "{USAGE}")?),
             _ => Err(Failure::new(format_args!("that is not one of its commands\n{USAGE}"))),
         }

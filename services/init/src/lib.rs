@@ -13,6 +13,7 @@ mod failure;
 mod invoke;
 mod reports;
 mod requests;
+mod samples;
 mod supervisor;
 mod unpack;
 

@@ -16,6 +16,7 @@ pub mod link;
 mod object;
 pub mod paging;
 mod registry;
+pub mod sampling;
 pub mod supervision;
 pub mod sync;
 pub mod system;

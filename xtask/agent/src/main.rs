@@ -9,6 +9,7 @@ mod failure;
 mod line;
 mod program;
 mod relay;
+mod samples;
 mod system;
 
 use core::fmt::Write;
@@ -52,8 +53,11 @@ fn run(line: &Line) -> Result<Message<'static>> {
         .and_then(|file| Request::parse(file.leak_contents()?).ok_or(Errno::INVALID))
         .trying_to("read the request")?;
     system::prepare(&request.settings)?;
-    Ok(match Program::start(&request)? {
-        Ok(program) => Message::Exit(relay::run(line, program)?),
-        Err(refusal) => Message::NotStarted(refusal.0 as u8),
-    })
+    request.settings.sample.then(samples::start).transpose()?;
+    let status = match Program::start(&request)? {
+        Ok(program) => relay::run(line, program)?,
+        Err(refusal) => return Ok(Message::NotStarted(refusal.0 as u8)),
+    };
+    request.settings.sample.then(|| samples::send(line)).transpose()?;
+    Ok(Message::Exit(status))
 }

@@ -22,14 +22,17 @@ impl Symbolizer {
 
     /// The lines to show for `line`: itself, or for a frame of a backtrace, one for each function inlined there.
     pub fn explain(&mut self, line: &str) -> Vec<String> {
-        let functions = parse_frame(line).and_then(|(image, address)| self.functions(image, address));
-        match functions {
-            Some(functions) => functions.into_iter().map(|function| format!("{line} {function}")).collect(),
+        let frame = line.strip_prefix("  at ").and_then(parse_frame);
+        match frame.and_then(|(image, address)| self.functions(image, address)) {
+            Some(functions) => {
+                functions.into_iter().map(|(name, at)| format!("{line} {}", describe(name, at))).collect()
+            }
             None => vec![line.to_owned()],
         }
     }
 
-    fn functions(&mut self, image: &str, address: u64) -> Option<Vec<String>> {
+    /// The function at an address of an image, after those that are inlined there, each with its place in the source.
+    pub fn functions(&mut self, image: &str, address: u64) -> Option<Vec<(String, Option<Location<'_>>)>> {
         let (symbols, loader) = self.images.iter_mut().find(|(symbols, _)| symbols.name == image)?;
         if loader.is_none() {
             *loader = Loader::new(&symbols.elf).ok();
@@ -45,7 +48,7 @@ impl Symbolizer {
         let outermost = addr2line::demangle_auto(loader.find_symbol(address)?.into(), None).into_owned();
         let location = functions.pop().and_then(|(_, location)| location);
         functions.push((outermost, location));
-        Some(functions.into_iter().map(|(name, location)| describe(name, location)).collect())
+        Some(functions)
     }
 }
 
@@ -55,9 +58,9 @@ fn describe(function: String, location: Option<Location<'_>>) -> String {
     format!("{function} ({}:{line})", file.strip_prefix(workspace::root()).unwrap_or(file).display())
 }
 
-/// The image and the address in a line such as `  at kernel+0x1f00`.
-fn parse_frame(line: &str) -> Option<(&str, u64)> {
-    let (image, address) = line.strip_prefix("  at ")?.split_once("+0x")?;
+/// The image and the address in a text such as `kernel+0x1f00`.
+pub fn parse_frame(text: &str) -> Option<(&str, u64)> {
+    let (image, address) = text.split_once("+0x")?;
     Some((image, u64::from_str_radix(address.trim_end(), 16).ok()?))
 }
 

@@ -24,6 +24,7 @@ pub struct Kernel {
 }
 
 /// The debugging information of one image.
+#[derive(Clone)]
 pub struct Symbols {
     /// A domain's name, or [`KERNEL`].
     pub name: String,

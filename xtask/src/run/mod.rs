@@ -7,6 +7,7 @@ mod cpio;
 pub mod debian;
 mod debugger;
 mod emulator;
+mod flamegraph;
 mod input;
 mod kernel;
 mod machine;
@@ -63,8 +64,8 @@ pub fn run(options: &Options) -> Result<u8> {
 
     let streams = Streams::inspect(options.terminal());
     let Streams { on_terminal, no_input } = streams;
-    let settings =
-        Settings { on_terminal, no_input, window: terminal::window_size(), keep_tmp: tree.has_files_in("/tmp") };
+    let (keep_tmp, sample) = (tree.has_files_in("/tmp"), options.flamegraph.is_some());
+    let settings = Settings { on_terminal, no_input, window: terminal::window_size(), keep_tmp, sample };
     root::add_agent(&mut tree, &agent, settings, &path, &arguments)?;
     let initrd = write_initrd(&kernel, &tree)?;
 
@@ -74,8 +75,16 @@ pub fn run(options: &Options) -> Result<u8> {
     qemu.args(["-append", &kernel.arguments.join(" ")]);
     let _debugger = options.gdb.then(|| debugger::prepare(&mut qemu, &kernel.symbols)).transpose()?;
 
-    Ok(match session::run(qemu, streams, kernel.symbols, options.timeout)? {
-        Outcome::Exited(status) => status,
+    let outcome = session::run(qemu, streams, kernel.symbols.clone(), options.timeout)?;
+    match (&options.flamegraph, &outcome) {
+        (Some(path), Outcome::Exited(_, samples)) => flamegraph::write(path, samples, kernel.symbols, &arguments)?,
+        (Some(path), _) => {
+            eprintln!("tessera: {} is not written, since the program did not run to its end", path.display())
+        }
+        (None, _) => {}
+    }
+    Ok(match outcome {
+        Outcome::Exited(status, _) => status,
         Outcome::Interrupted(signal) => KILLED_BY_SIGNAL + signal as u8,
         Outcome::TimedOut => {
             eprintln!("tessera: timed out");

@@ -52,6 +52,9 @@ pub struct Options {
     /// Trace system calls to standard error
     #[arg(long, conflicts_with = "linux")]
     pub strace: bool,
+    /// Sample the system while the program runs, and draw a flame graph; or list stacks, if FILE ends in .folded
+    #[arg(long, value_name = "FILE", value_parser = parse_output)]
+    pub flamegraph: Option<PathBuf>,
     /// Wait for a debugger, with every domain's symbols ready
     #[arg(long)]
     pub gdb: bool,
@@ -95,6 +98,10 @@ impl Options {
             (None, None) => Arch::host()?,
         };
         self.mechanism.check(arch)?;
+        ensure!(
+            !self.linux || self.flamegraph.is_none(),
+            "--flamegraph needs Tessera's own sampler; leave out --linux"
+        );
         ensure!(!self.icount || self.cpus == 1, "--icount runs one CPU; leave out --cpus");
         ensure!(arch == Arch::Aarch64 || (self.gic.is_none() && !self.el2), "--gic and --el2 need `--arch aarch64`");
         let clock = match (self.icount, self.measure_wall) {
@@ -146,6 +153,14 @@ fn parse_package(name: &str) -> Result<String> {
         "a package's name starts with a small letter or a digit, and has only those and + - ."
     );
     Ok(name.to_owned())
+}
+
+/// A file that is written after the run, when a mistake in its name would have wasted that.
+fn parse_output(text: &str) -> Result<PathBuf> {
+    let path = std::path::absolute(text)?;
+    ensure!(!path.is_dir() && !text.ends_with('/'), "give the name of a file, not of a folder");
+    ensure!(path.parent().is_some_and(Path::is_dir), "its folder does not exist");
+    Ok(text.into())
 }
 
 fn parse_seconds(text: &str) -> Result<Duration> {

@@ -23,8 +23,8 @@ const SIGNAL_ECHO: Duration = Duration::from_secs(1);
 
 /// How a session ended, when neither the tool nor the kernel failed.
 pub enum Outcome {
-    /// The program ended with this status.
-    Exited(u8),
+    /// The program ended with this status. These are the samples, if any were asked for.
+    Exited(u8, Vec<u8>),
     /// The kernel would not run the program.
     Refused(io::Error),
     /// The time ran out.
@@ -47,6 +47,7 @@ pub fn run(qemu: Command, streams: Streams, symbols: Vec<Symbols>, timeout: Opti
         raw_mode: None,
         started: false,
         log_line: Vec::new(),
+        samples: Vec::new(),
         input: InputQueue::default(),
         credit_owed: 0,
         deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
@@ -67,6 +68,7 @@ struct Session {
     /// Whether the agent is listening.
     started: bool,
     log_line: Vec<u8>,
+    samples: Vec<u8>,
     input: InputQueue,
     credit_owed: usize,
     deadline: Option<Instant>,
@@ -176,7 +178,11 @@ impl Session {
             }
             Message::Signalled => self.unconfirmed_signal = None,
             Message::Output(stream, bytes) => self.write(Output::Program(stream, bytes.to_vec())),
-            Message::Exit(status) => self.end(Ok(Outcome::Exited(status))),
+            Message::Samples(bytes) => self.samples.extend_from_slice(bytes),
+            Message::Exit(status) => {
+                let samples = std::mem::take(&mut self.samples);
+                self.end(Ok(Outcome::Exited(status, samples)));
+            }
             Message::NotStarted(error) => self.end(Ok(Outcome::Refused(os_error(error)))),
             Message::Failed(error, action) => self.end(Err(anyhow!("the guest cannot {action}: {}", os_error(error)))),
             other => self.end(Err(anyhow!("the guest sent a message that only the host may send: {other:?}"))),

@@ -74,6 +74,8 @@ pub enum Message<'a> {
     NotStarted(u8),
     /// Agent: it got this error number while trying to do what the text says, and has given up.
     Failed(u8, &'a str),
+    /// Agent: a piece of what `svc sample stop` gives. It needs no credit, and all come before [`Message::Exit`].
+    Samples(&'a [u8]),
 }
 
 impl<'a> Message<'a> {
@@ -96,6 +98,7 @@ impl<'a> Message<'a> {
             Self::Exit(status) => (10, &[status], &[]),
             Self::NotStarted(error) => (11, &[error], &[]),
             Self::Failed(error, action) => (12, &[error], action.as_bytes()),
+            Self::Samples(bytes) => (13, &[], bytes),
         };
         frame::encode(kind, head, tail, line)
     }
@@ -116,6 +119,7 @@ impl<'a> Message<'a> {
             (10, &[status]) => Self::Exit(status),
             (11, &[error]) => Self::NotStarted(error),
             (12, [error, action @ ..]) => Self::Failed(*error, str::from_utf8(action).ok()?),
+            (13, bytes) => Self::Samples(bytes),
             _ => return None,
         })
     }
@@ -143,6 +147,7 @@ mod tests {
             Message::Exit(255),
             Message::NotStarted(8),
             Message::Failed(19, "mount /proc"),
+            Message::Samples(b"3 program\n"),
         ] {
             let mut line = [0; MAX_FRAME];
             let (last, rest) = message.encode(&mut line).split_last().unwrap();

@@ -18,6 +18,8 @@ pub struct Settings {
     pub no_input: bool,
     /// Whether the root has files under `/tmp`, which a mount there would hide.
     pub keep_tmp: bool,
+    /// Whether to have the kernel take samples while the program runs.
+    pub sample: bool,
 }
 
 /// A request, as the agent reads it.
@@ -38,7 +40,7 @@ impl<'a> Request<'a> {
         environment: &[&CStr],
     ) {
         file.extend(settings.on_terminal.map(u8::from));
-        file.extend([settings.no_input, settings.keep_tmp].map(u8::from));
+        file.extend([settings.no_input, settings.keep_tmp, settings.sample].map(u8::from));
         file.extend(settings.window.to_bytes());
         file.extend((arguments.len() as u64).to_le_bytes());
         for string in [path].iter().chain(arguments).chain(environment) {
@@ -51,9 +53,9 @@ impl<'a> Request<'a> {
         let (flags, file) = file.split_first_chunk()?;
         let (window, file) = file.split_first_chunk()?;
         let (count, strings) = file.split_first_chunk()?;
-        let [input, output, error, no_input, keep_tmp] = flags.map(|flag| flag != 0);
+        let [input, output, error, no_input, keep_tmp, sample] = flags.map(|flag| flag != 0);
         let window = WindowSize::from_bytes(*window);
-        let settings = Settings { on_terminal: [input, output, error], window, no_input, keep_tmp };
+        let settings = Settings { on_terminal: [input, output, error], window, no_input, keep_tmp, sample };
         let request = Self { settings, argument_count: u64::from_le_bytes(*count) as usize, strings };
         (request.strings().count() > request.argument_count).then_some(request)
     }
@@ -87,6 +89,7 @@ mod tests {
         window: WindowSize { rows: 24, columns: 80 },
         no_input: false,
         keep_tmp: true,
+        sample: false,
     };
 
     #[test]

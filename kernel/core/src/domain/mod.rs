@@ -1,5 +1,6 @@
 //! Protection domains: what each is, and what it may do.
 
+mod chain;
 mod keeper;
 mod life;
 mod loader;
@@ -10,6 +11,7 @@ mod self_test;
 mod stack;
 mod status;
 
+pub(crate) use chain::{Interrupted, chain_of};
 pub(crate) use keeper::keep;
 pub(crate) use life::next_death;
 pub(crate) use placement::{at, load_all, start_services};

@@ -17,10 +17,11 @@ pub(crate) use control::{drop_inherited_priority, lend_priority};
 pub use queue::{Policy, Quota, ROUND_ROBIN_TURN};
 pub(crate) use timer::Timer;
 
-use crate::clock;
 use crate::cpu::{self, CPUS, Cpu};
+use crate::domain::Interrupted;
 use crate::sync::{BareGuard, BareLock, Masked};
 use crate::thread::{self, Thread};
+use crate::{clock, sampler};
 use core::cell::Cell;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use queue::{Entity, RunQueue};
@@ -363,12 +364,13 @@ pub(crate) fn around_interrupt(serve: impl FnOnce(&'static Cpu)) {
 }
 
 /// Wakes sleepers, and at a tick has the queue looked at and shares out its threads.
-pub(crate) fn timer_expired(cpu: &'static Cpu, from_program: bool) {
+pub(crate) fn timer_expired(cpu: &'static Cpu, interrupted: Option<&Interrupted>) {
     let (scheduler, thread, now) = (&cpu.scheduler, thread::current(), clock::now());
     let busy = !core::ptr::eq(thread, &cpu.idle);
     if busy && now >= scheduler.next_tick.get() {
         scheduler.next_tick.set(tick_after(now));
-        let mut queue = scheduler.queue.lock();
+        sampler::tick(interrupted);
+        let (mut queue, from_program) = (scheduler.queue.lock(), interrupted.is_none());
         thread.schedule.account.sample(from_program);
         queue.account.sample(from_program);
         if let Some(stack) = thread.serving.get().filter(|stack| !stack.domain.is_kernel()) {

@@ -3,6 +3,8 @@
 .pushsection .text.guarded, "ax"
 .balign 4
 .global guarded_start, guarded_end, guarded_copy, guarded_compare_exchange
+.type guarded_copy, STT_FUNC
+.type guarded_compare_exchange, STT_FUNC
 guarded_start:
 
 // x0 = to, x1 = from, x2 = length. The last bytes go first, and cover what whole units leave over.

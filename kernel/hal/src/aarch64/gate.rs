@@ -2,6 +2,7 @@
 
 use super::cpu;
 use crate::layout::WINDOW;
+use crate::trap::Position;
 use core::arch::asm;
 use core::sync::atomic::AtomicBool;
 use tessera_abi::Reply;
@@ -96,6 +97,21 @@ impl Gate {
         let first = cpu.fenced.replace(self.open) == 0;
         // SAFETY: the core always runs with debug exceptions masked, and makes IC1 gates only where they can work.
         unsafe { watchpoint::raise(watchpoint::siblings(self.open, REGION_SIZE), first) };
+    }
+
+    /// Given the kernel's frame that serves a call from the domain, and a way to read the kernel stack: where the
+    /// domain will go on, and the address of the gate's frame.
+    pub fn caller(&self, frame: usize, word: impl Fn(usize) -> Option<usize>) -> Option<(usize, usize)> {
+        // Up to five pairs of saved registers lie between the frame and the pair that `domain_call` pushed. They are
+        // the domain's, so it can spoil its own sample.
+        let marks = [Some(0), Some(core::ptr::from_ref(self).addr())];
+        let gate_frame = (frame + 32..).step_by(16).take(6).find(|&at| [word(at), word(at + 8)] == marks)?;
+        Some((word(gate_frame - 16)?, gate_frame))
+    }
+
+    /// Given the gate's frame: where the core will go on when the domain returns.
+    pub fn entered_from(&self, gate_frame: usize, word: impl Fn(usize) -> Option<usize>) -> Option<Position> {
+        Some(Position { instruction: word(gate_frame + 32)?, frame: word(gate_frame + 24)? })
     }
 
     /// Runs an IC1 domain until it returns or dies. The last word is the top of its stack.

@@ -69,6 +69,11 @@
 .pushsection .text.traps, "ax"
 .global trap_vectors, trap_vectors_with_pan, run_user, enter_ic1, enter_ic2, self_test_start, self_test_end
 
+// Backtraces name only symbols that have a type.
+.irp name, trap_vectors, run_user, kernel_trap, enter_ic1, enter_ic2, domain_call, domain_trap
+.type \name, STT_FUNC
+.endr
+
 // In the paths below, x17 is zero for an exception and one for an interrupt.
 .balign 2048
 trap_vectors:
@@ -188,6 +193,10 @@ unexpected:
 
 // ---- Domains ----
 
+// The sampler reads the frames of this code: see `Gate::caller` and `Gate::entered_from`.
+.global gates_start, gates_end
+gates_start:
+
 // The six words, and the gate in x9. The sixth is also the stack. Returns the reply in x1 and x2.
 .macro enter
     stp xzr, x9, [sp, #-48]!
@@ -257,6 +266,7 @@ domain_trap:
     ldr x9, [sp, #{frame_size} + 8]
     leave_core {frame_size}
     pop_frame_and_return
+gates_end:
 
 // A domain that reads, or if x2 is set writes, the word at x1. It needs no stack.
 self_test_start:

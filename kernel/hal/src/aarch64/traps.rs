@@ -106,8 +106,9 @@ unsafe extern "C" fn kernel_trap(frame: *mut Registers, interrupt: bool) {
 /// # Safety
 /// As for `position`.
 unsafe extern "C" fn domain_trap(frame: *const Registers, interrupt: bool) {
+    let gate_frame = frame as usize + core::mem::offset_of!(Registers, kernel_stack);
     // SAFETY: the caller's promise.
-    tessera_domain_trap(decode_now(interrupt), unsafe { position(frame) });
+    tessera_domain_trap(decode_now(interrupt), unsafe { position(frame) }, gate_frame);
 }
 
 /// A kernel stack overflowed, or a system error, a fast interrupt or a 32-bit trap came.

@@ -2,6 +2,8 @@
 
 .pushsection .text.guarded, "ax"
 .global guarded_start, guarded_end, guarded_copy, guarded_compare_exchange
+.type guarded_copy, STT_FUNC
+.type guarded_compare_exchange, STT_FUNC
 guarded_start:
 
 // rdi = to, rsi = from, rdx = length

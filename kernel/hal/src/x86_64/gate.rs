@@ -1,6 +1,7 @@
 //! Entering a domain: ring 1 under its protection keys for IC1, ring 3 for IC2.
 
 use super::cpu;
+use crate::trap::Position;
 use core::arch::asm;
 use core::sync::atomic::AtomicBool;
 use tessera_abi::Reply;
@@ -60,6 +61,19 @@ impl Gate {
     /// Readies this CPU before a thread goes into the domain, or back into it. The assembly does all of that here.
     #[inline(always)]
     pub fn prepare(&self, _cpu: &cpu::State) {}
+
+    /// Given the kernel's frame that serves a call from the domain, and a way to read the kernel stack: where the
+    /// domain will go on, and the address of the gate's frame.
+    pub fn caller(&self, frame: usize, word: impl Fn(usize) -> Option<usize>) -> Option<(usize, usize)> {
+        // Above the return address, `serve_call` has the domain's instruction and stack pointers.
+        (word(frame + 40)? == core::ptr::from_ref(self).addr()).then_some((word(frame + 16)?, frame + 32))
+    }
+
+    /// Given the gate's frame: where the core will go on when the domain returns.
+    pub fn entered_from(&self, gate_frame: usize, word: impl Fn(usize) -> Option<usize>) -> Option<Position> {
+        let return_address = if self.entry_stacks == 0 { 40 } else { 24 };
+        Some(Position { instruction: word(gate_frame + return_address)?, frame: word(gate_frame + 16)? })
+    }
 
     /// Runs an IC1 domain until it returns or dies. The last word is the top of its stack.
     ///

@@ -53,6 +53,11 @@
 .pushsection .text.traps, "ax"
 .global system_call_entry, trap_stubs, run_user, user_call, enter_ic1, enter_ic2, self_test_start, self_test_end
 
+// Backtraces name only symbols that have a type.
+.irp name, system_call_entry, run_user, enter_ic1, enter_ic2, ic1_call, ic2_call, trap_entry, domain_trapped, ic1_trap
+.type \name, STT_FUNC
+.endr
+
 // ---- Calls ----
 
 system_call_entry:
@@ -106,6 +111,10 @@ user_trapped:
     ret
 
 // ---- Domains ----
+
+// The sampler reads the frames of this code: see `Gate::caller` and `Gate::entered_from`.
+.global gates_start, gates_end
+gates_start:
 
 // The six words, and the gate in r11. The sixth is also the stack. Returns the reply in rsi and r10.
 .macro push_gate_frame, last:vararg
@@ -204,6 +213,7 @@ domain_died:
     cmp qword ptr [r11 + {gate_entry_stacks}], 0
     jne ic1_returned
     jmp ic2_returned
+gates_end:
 
 // A domain that reads, or if r10 is set writes, the word at rsi. It needs no stack.
 self_test_start:

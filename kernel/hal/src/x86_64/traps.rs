@@ -120,9 +120,10 @@ unsafe extern "C" fn domain_trap(frame: *mut Registers, gate: &Gate) {
         (*frame).rflags = harmless_flags((*frame).rflags);
         examine(frame)
     };
-    tessera_domain_trap(trap, position);
+    let gate_frame = frame as usize + core::mem::offset_of!(Registers, continuation);
+    tessera_domain_trap(trap, position, gate_frame);
     if (position.instruction ^ gate.entry) >= REGION_SIZE {
-        tessera_domain_trap(Trap::Exception(Exception::Protection), position);
+        tessera_domain_trap(Trap::Exception(Exception::Protection), position, gate_frame);
     }
 }
 

@@ -5,6 +5,7 @@ use tessera_abi::Reply;
 
 global_asm!(
     ".global _start",
+    ".type _start, STT_FUNC",
     "_start:",
     "bl tessera_domain_entry",
     // `Call::Return`, with the reply.

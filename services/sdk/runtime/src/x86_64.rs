@@ -5,6 +5,7 @@ use tessera_abi::Reply;
 
 global_asm!(
     ".global _start",
+    ".type _start, STT_FUNC",
     "_start:",
     // The third and fourth words arrive where `sysret` and `wrmsr` leave them alone.
     "mov rdx, r10",
