@@ -13,6 +13,7 @@ mod programs;
 mod suites;
 mod supervision;
 mod terminal;
+mod usage;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -47,6 +48,7 @@ fn trials(arch: Arch) -> Vec<Trial> {
     trials.extend(isolation::trials(arch));
     trials.extend(supervision::trials(arch));
     trials.extend(authoring::trials(arch));
+    trials.extend(usage::trials(arch));
     trials.extend(applications::trials(arch));
     trials.extend(suites::trials(arch));
     trials

@@ -1,7 +1,7 @@
 //! What the threads of a process share, and what each shows to the others.
 //!
 //! Locks are taken in this order:
-//! 1. One of the mutexes: a process's `reported_stop` or `limit_changes`, or the timers'.
+//! 1. One of the mutexes: a process's `reported_stop` or `limit_changes`, or the timers'. Then the shim's `victim`.
 //! 2. Whatever a service holds, since `proc` calls back to send signals.
 //! 3. One of the spin locks: the registry's, or a process's `state`. Neither is held while taking the other.
 //!
@@ -32,7 +32,7 @@ use crate::{Shim, Task, files, futex, scheduling};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 use tessera_api::{Credentials, Identity, LIMIT_COUNT, Pid, Usage};
 use tessera_core::sync::SpinLock;
-use tessera_core::thread::{self, Thread};
+use tessera_core::thread::Thread;
 use tessera_core::wait::{self as core_wait, Key};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, Slab, try_arc};
@@ -245,8 +245,17 @@ impl State {
 
 /// Adds what a thread has used.
 pub fn add_usage(sum: Usage, thread: &Thread) -> Usage {
-    let thread::Usage { user_time, system_time, faults, voluntary_switches, involuntary_switches, .. } = thread.usage();
-    sum.and(Usage { user_time, system_time, faults, voluntary_switches, involuntary_switches, peak_resident_pages: 0 })
+    let used = thread.usage();
+    sum.and(Usage {
+        user_time: used.user_time,
+        system_time: used.system_time,
+        faults: used.faults,
+        voluntary_switches: used.voluntary_switches,
+        involuntary_switches: used.involuntary_switches,
+        peak_resident_pages: 0,
+        service_time: used.service_time,
+        service_growth: used.service_growth,
+    })
 }
 
 impl Task {
