@@ -4,6 +4,7 @@ mod applications;
 mod authoring;
 mod batch;
 mod contract;
+mod file_systems;
 mod isolation;
 mod machine;
 mod memory;
@@ -47,6 +48,7 @@ fn trials(arch: Arch) -> Vec<Trial> {
     trials.extend(isolation::trials(arch));
     trials.extend(supervision::trials(arch));
     trials.extend(authoring::trials(arch));
+    trials.push(file_systems::trial(arch));
     trials.extend(applications::trials(arch));
     trials.extend(suites::trials(arch));
     trials

@@ -15,6 +15,8 @@ pub enum Type {
     System,
     /// The tree caches none of it: each walk asks `proc`.
     Generated,
+    /// Likewise, of the service that has this name and this index among the [served](crate::served) trees.
+    Served(&'static str, usize),
     /// The home of pipes, which is mounted nowhere.
     Pipes,
     /// Likewise for the nodes that stand for sockets.
@@ -24,7 +26,7 @@ pub enum Type {
 }
 
 impl Type {
-    /// The types that `mount` accepts.
+    /// The types that `mount` accepts in every profile.
     pub const MOUNTABLE: [Self; 5] =
         [Self::Temporary, Self::Devices, Self::PseudoTerminals, Self::System, Self::Generated];
 
@@ -35,6 +37,7 @@ impl Type {
             Self::PseudoTerminals => "devpts",
             Self::System => "sysfs",
             Self::Generated => "proc",
+            Self::Served(name, _) => name,
             Self::Pipes => "pipefs",
             Self::Sockets => "sockfs",
             Self::Anonymous => "anon_inodefs",
@@ -47,13 +50,19 @@ impl Type {
             Self::PseudoTerminals => DEVPTS_SUPER_MAGIC,
             Self::System => SYSFS_MAGIC,
             Self::Generated => PROC_SUPER_MAGIC,
+            Self::Served(..) => FUSE_SUPER_MAGIC,
             Self::Pipes => PIPEFS_MAGIC,
             Self::Sockets => SOCKFS_MAGIC,
             Self::Anonymous => ANON_INODE_FS_MAGIC,
         }
     }
 
-    /// Whether programs may change its names and the contents of its files.
+    #[inline]
+    pub fn is_served(self) -> bool {
+        matches!(self, Self::Served(..))
+    }
+
+    /// Whether it keeps names and contents that programs may change.
     #[inline]
     pub fn is_writable(self) -> bool {
         matches!(self, Self::Temporary | Self::Devices)

@@ -194,6 +194,7 @@ impl Files for FileService {
             let request = Request::new(description, &lock)?;
             request.require_access(description).map(|()| (request, description.inode.clone()))
         })?;
+        inode.require_lockable()?;
         inode.locks.set(&self.waits, &request, wait)
     }
 

@@ -5,8 +5,8 @@ use crate::file_system::FileSystem;
 use alloc::{boxed::Box, vec::Vec};
 use core::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 use linux_raw_sys::general::*;
-use tessera_api::errno::{EPERM, ETXTBSY};
-use tessera_api::{GeneratedNode, Metadata, Timestamp};
+use tessera_api::errno::{ENOLCK, EPERM, ETXTBSY};
+use tessera_api::{Metadata, NodeId, Timestamp};
 use tessera_sdk::fallible::{Arc, try_arc, try_box};
 use tessera_sdk::{Result, sync::Mutex, time};
 
@@ -36,10 +36,16 @@ pub enum Body {
     File(Mutex<Contents>),
     Link(Vec<u8>),
     Pipe(Box<Pipe>),
-    Generated(GeneratedNode),
+    /// A file of another service's tree. A link that is direct leads straight to a file, whatever its text.
+    Generated {
+        node: NodeId,
+        is_direct: bool,
+    },
 }
 
 impl Body {
+    pub const GENERATED_ROOT: Self = Self::Generated { node: NodeId::ROOT, is_direct: false };
+
     /// What a new file of the kind in `mode` holds.
     #[inline]
     pub fn empty(mode: u32) -> Result<Self> {
@@ -112,7 +118,7 @@ impl Inode {
     pub fn new(file_system: &Arc<FileSystem>, template: Template, body: Body, now: Timestamp) -> Result<Arc<Self>> {
         let Template { mode, user, group, special, marks } = template;
         let kind = mode & S_IFMT;
-        let number = if let Body::Generated(node) = &body { node.id } else { file_system.number_an_inode() };
+        let number = if let Body::Generated { node, .. } = &body { node.id } else { file_system.number_an_inode() };
         let size = match &body {
             Body::Link(target) => target.len() as u64,
             Body::Nothing if kind == S_IFDIR => 2 * ENTRY_SIZE,
@@ -190,7 +196,13 @@ impl Inode {
 
     #[inline]
     pub fn is_generated(&self) -> bool {
-        matches!(self.body, Body::Generated(_))
+        matches!(self.body, Body::Generated { .. })
+    }
+
+    /// `ENOLCK` in a served tree, where each lookup makes an inode of its own, and so a lock would exclude no one.
+    #[inline]
+    pub fn require_lockable(&self) -> Result<()> {
+        if self.file_system.kind.is_served() { Err(ENOLCK) } else { Ok(()) }
     }
 
     /// Takes a claim, or fails with `ETXTBSY` if there is one of the other kind.

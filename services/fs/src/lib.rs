@@ -20,9 +20,11 @@ mod files;
 mod generated;
 mod handles;
 mod inode;
+mod inquiry;
 mod mapping;
 mod ops;
 mod reports;
+mod served;
 mod standard;
 mod stream;
 mod system_tree;
@@ -36,10 +38,11 @@ use data::random::{SEED_SIZE, add_jitter};
 use data::{devices::Devices, locks::WaitGraph};
 use handles::HandleTable;
 use reports::Tunables;
+use served::ServedTree;
 use standard::Standard;
-use tessera_api::{Generated, Processes, readiness::Readiness};
+use tessera_api::{Device, Generated, Processes, readiness::Readiness};
 use tessera_sdk::fallible::{Arc, try_arc};
-use tessera_sdk::{Result, Service, log, sync::Mutex, system};
+use tessera_sdk::{Provider, Result, Service, log, sync::Mutex, system};
 use tree::Tree;
 
 /// The services that this one calls.
@@ -48,6 +51,10 @@ pub struct Needs {
     pub processes: &'static dyn Processes,
     /// Makes up the contents of `/proc`.
     pub generated: &'static dyn Generated,
+    /// The services whose trees can be mounted.
+    pub trees: &'static [Provider<dyn Generated>],
+    /// Never called: a provider's place here is part of the numbers of its device files.
+    pub devices: &'static [Provider<dyn Device>],
 }
 
 /// What the service must know of the machine.
@@ -68,6 +75,7 @@ pub struct FileService {
     boot_id: [u64; 2],
     devices: Devices,
     standard: Standard,
+    served: Vec<ServedTree>,
     tunables: Tunables,
     needs: Needs,
     memory_pages: u64,
@@ -87,6 +95,7 @@ impl FileService {
             boot_id: [(); 2].map(|()| devices.generator.word()),
             devices,
             standard,
+            served: ServedTree::all(&needs)?,
             tunables: Tunables::default(),
             needs,
             memory_pages: machine.pages,

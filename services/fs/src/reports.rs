@@ -1,7 +1,7 @@
 //! The files that the service supplies to `/proc`, and the limits that can be set through them.
 
 use crate::handles::HANDLE_LIMIT;
-use crate::{FileService, control::ENTROPY, file_system::Type};
+use crate::{FileService, control::ENTROPY};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tessera_api::{Report, Reports, parse_tunable};
 use tessera_sdk::{PAGE_SIZE, Result, fallible::Text};
@@ -57,8 +57,8 @@ fn write_uuid(text: &mut Text, [high, low]: [u64; 2]) -> Result<()> {
 
 impl Reports for FileService {
     const REPORTS: &[Report<Self>] = &[
-        Report::new("filesystems", |_, _, text| {
-            Type::MOUNTABLE.iter().try_for_each(|kind| writeln!(text, "nodev\t{}", kind.name()))
+        Report::new("filesystems", |fs, _, text| {
+            fs.mountable().try_for_each(|kind| writeln!(text, "nodev\t{}", kind.name()))
         }),
         Report::new("locks", |fs, _, text| fs.describe_locks(text)),
         Report::new("sys/fs/file-max", |_, _, text| writeln!(text, "{HANDLE_LIMIT}")),

@@ -2,7 +2,6 @@
 
 use crate::data::devices::NODES;
 use crate::file_system::{FileSystem, Type};
-use crate::generated::template_of;
 use crate::inode::{Body, Inode, Template, now};
 use crate::tree::context::Context;
 use crate::tree::name::{Name, StoredName};
@@ -10,7 +9,7 @@ use crate::tree::{EntryId, Place, Tree};
 use crate::{FileService, Machine, system_tree};
 use linux_raw_sys::general::{MS_RELATIME, S_IFCHR, S_IFDIR, S_ISVTX};
 use tessera_api::errno::{EEXIST, ENOENT};
-use tessera_api::{CredentialId, DeviceNames, GENERATED_ROOT, GeneratedNode, PSEUDO_TERMINAL_MAJOR, device_number};
+use tessera_api::{CredentialId, DeviceNames, PSEUDO_TERMINAL_MAJOR, device_number};
 use tessera_sdk::{Result, fallible::Text};
 
 const CONTROLLING_TERMINAL: u32 = device_number(5, 0);
@@ -92,12 +91,11 @@ impl Standard {
         add(tree, pseudo_terminals, b"ptmx", device(0, PSEUDO_TERMINAL_MAKER))?;
         let memory = build_hidden(tree, Type::Temporary)?;
         tree[memory.entry].inode.file_system.pages.set_limit(machine.pages);
-        let node = GeneratedNode { id: GENERATED_ROOT, mode: S_IFDIR | 0o555, ..GeneratedNode::default() };
         Ok(Self {
             devices: build_devices(tree, machine)?,
             pseudo_terminals,
             system: system_tree::build(tree, machine.cpus)?,
-            generated: make_file_system(tree, Type::Generated, template_of(node), Body::Generated(node))?,
+            generated: make_file_system(tree, Type::Generated, directory(0o555), Body::GENERATED_ROOT)?,
             pipes: build_hidden(tree, Type::Pipes)?,
             sockets: build_hidden(tree, Type::Sockets)?,
             anonymous: build_hidden(tree, Type::Anonymous)?,

@@ -30,6 +30,9 @@ impl Description {
             (_, SEEK_SET) => from(0)?,
             (_, SEEK_CUR) => from(self.position)?,
             (Target::File, SEEK_END) => from(self.inode.attributes.lock().size)?,
+            (Target::Generated(_), SEEK_END) if self.inode.file_system.kind.is_served() => {
+                from(self.inode.attributes.lock().size)?
+            }
             (Target::File, SEEK_DATA | SEEK_HOLE) => self.inode.find_extent(offset as u64, whence == SEEK_DATA)?,
             _ => return Err(EINVAL),
         };
@@ -154,10 +157,9 @@ impl Stream for FileService {
                 }
                 Ok(self.moved(transfer.handle, description, count, IN_MODIFY))
             }
-            Target::Generated(ref file) if description.writable => {
-                let (viewer, node, start) = (file.viewer, file.node, description.start_of(offset, from.len())?);
+            Target::Generated(_) if description.writable => {
                 drop(slot);
-                self.advance(transfer.handle, offset, start, self.needs.generated.write(viewer, node, start, from)?)
+                self.write_generated(transfer, offset, from)
             }
             Target::Device(device) => {
                 drop(slot);

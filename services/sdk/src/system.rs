@@ -3,7 +3,7 @@
 use crate::fallible::TryGrow;
 use crate::{Error, Result, backend};
 use alloc::{string::String, vec::Vec};
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub use tessera_abi::call::Statistics;
 use tessera_abi::call::{Call, Fact};
 pub use tessera_abi::status::{Phase, ServiceStatus, unpadded};
@@ -50,6 +50,14 @@ pub fn services() -> Result<Vec<ServiceStatus>> {
     let count = query_into(Fact::Services, &mut [])? / size_of::<ServiceStatus>();
     services.try_resize_with(count, ServiceStatus::new_zeroed)?;
     query_into(Fact::Services, services.as_mut_bytes()).map(|_| services)
+}
+
+/// A number that changes when this domain restarts, and only then. It is never zero.
+pub fn life() -> u64 {
+    // A restart gives the domain's data their first values, and does not reset the clock.
+    static FIRST_ASKED: AtomicU64 = AtomicU64::new(0);
+    let _ = FIRST_ASKED.fetch_update(Relaxed, Relaxed, |time| (time == 0).then(|| crate::time::monotonic().max(1)));
+    FIRST_ASKED.load(Relaxed)
 }
 
 /// The random bytes that the machine supplied at boot, of which there may be none. Needs the `entropy` grant.

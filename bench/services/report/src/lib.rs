@@ -4,7 +4,7 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
-use tessera_api::Generated;
+use tessera_api::Publisher;
 use tessera_bench_api::Peer;
 use tessera_sdk::fallible::Text;
 use tessera_sdk::{Result, Service};
@@ -12,7 +12,7 @@ use tessera_sdk::{Result, Service};
 /// Where to publish, and the caller in each class.
 pub struct Needs {
     /// The service behind `/proc`.
-    pub generated: &'static dyn Generated,
+    pub publisher: &'static dyn Publisher,
     /// In the kernel image, so that it calls as the shim does.
     pub ic0: &'static dyn Peer,
     /// In kernel space.
@@ -27,13 +27,13 @@ pub struct Report;
 impl Service for Report {
     type Needs = Needs;
 
-    fn new(Needs { generated, ic0, ic1, ic2 }: Needs) -> Result<Self> {
+    fn new(Needs { publisher, ic0, ic1, ic2 }: Needs) -> Result<Self> {
         let (callers, mut text) = ([ic0, ic1, ic2], Text::default());
         for (from, caller) in callers.iter().enumerate() {
             for to in 0..callers.len() {
                 writeln!(text, "ic{from} ic{to} {}", caller.measure(to)?)?;
             }
         }
-        generated.publish(b"rpc-bench", &text.0).map(|()| Self)
+        publisher.publish(b"rpc-bench", &text.0).map(|()| Self)
     }
 }

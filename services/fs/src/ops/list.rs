@@ -1,17 +1,19 @@
 //! Listing a directory as `linux_dirent64` records.
 
 use crate::FileService;
-use crate::handles::Target;
+use crate::generated::Generator;
 use crate::tree::listing::AFTER_DOTS;
 use crate::tree::{EntryId, Tree};
 use alloc::vec::Vec;
-use linux_raw_sys::general::{IN_ACCESS, S_IFDIR, S_IFMT};
+use linux_raw_sys::general::{IN_ACCESS, NAME_MAX, S_IFDIR, S_IFMT};
 use tessera_api::errno::{EINVAL, ENOENT, ENOTDIR};
-use tessera_api::{GeneratedEntry, Handle, Viewer};
+use tessera_api::{Handle, PackedEntry};
 use tessera_sdk::{LeaseMut, Result, fallible::TryGrow};
 
 /// The most that one call returns, which bounds how long it holds the tree.
 const BATCH_LIMIT: usize = 16 << 10;
+/// The most that one call to a generated tree returns.
+const PACKED_LIMIT: usize = 1 << 10;
 /// The bytes of a record before its name: inode, next position, length and type.
 const HEADER: usize = 19;
 
@@ -62,6 +64,25 @@ impl Batch {
         Ok(())
     }
 
+    fn add_generated(&mut self, Generator { service, viewer, node, .. }: Generator<'_>) -> Result<()> {
+        const LONGEST: usize = size_of::<PackedEntry>() + NAME_MAX as usize;
+        let mut packed = Vec::new();
+        packed.try_resize_with(self.room.clamp(LONGEST, PACKED_LIMIT), || 0)?;
+        while !self.full {
+            let length = service.entries(viewer, node, self.position - AFTER_DOTS, &mut packed)?;
+            let mut rest = &packed[..length];
+            while !rest.is_empty() {
+                let (entry, name) = PackedEntry::take(&mut rest)?;
+                self.add(entry.id, entry.mode, name, entry.next.saturating_add(AFTER_DOTS))?;
+            }
+            // Any further entry would have fitted.
+            if length + LONGEST <= packed.len() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     fn deliver(&self, into: &mut LeaseMut<'_>) -> Result<u64> {
         match self.bytes.is_empty() {
             true if self.full => Err(EINVAL),
@@ -82,32 +103,19 @@ impl FileService {
             let tree = self.tree.lock();
             batch.add_listed(&tree, tree.place_of(handle)?.entry)?;
             drop(tree);
-            if let Target::Generated(directory) = &description.target {
-                return Ok(Some((directory.viewer, directory.node)));
+            if let Some(directory) = self.generator_of_open(description) {
+                return Ok(Some(directory));
             }
             description.position = batch.deliver(&mut into)?;
             description.inode.note_read(description.mount_flags);
             self.notify(handle, &description.inode, IN_ACCESS);
             Ok(None)
         })?;
-        if let Some((viewer, node)) = generated {
-            self.add_generated(&mut batch, viewer, node)?;
+        if let Some(directory) = generated {
+            batch.add_generated(directory)?;
             self.handles
                 .with(handle, |description| batch.deliver(&mut into).map(|next| description.position = next))?;
         }
         Ok(batch.bytes.len())
-    }
-
-    fn add_generated(&self, batch: &mut Batch, viewer: Viewer, directory: u64) -> Result<()> {
-        while !batch.full {
-            let GeneratedEntry { node, next, name } =
-                match self.needs.generated.entry(viewer, directory, batch.position - AFTER_DOTS) {
-                    Err(ENOENT) => break,
-                    entry => entry?,
-                };
-            let length = name.iter().position(|&byte| byte == 0).unwrap_or(name.len());
-            batch.add(node.id, node.mode, &name[..length], next.saturating_add(AFTER_DOTS))?;
-        }
-        Ok(())
     }
 }

@@ -19,6 +19,7 @@ impl FileService {
             return Err(EINVAL);
         }
         let inode = self.handles.with(handle, |description| {
+            description.inode.require_lockable()?;
             description.has_locked = true;
             Ok(description.inode.clone())
         })?;
@@ -39,7 +40,7 @@ impl FileService {
             match kind {
                 _ if inode.kind != S_IFREG => return Err(EINVAL),
                 F_UNLCK => return if inode.locks.end_lease(handle) { Ok(()) } else { Err(EAGAIN) },
-                F_RDLCK | F_WRLCK => {}
+                F_RDLCK | F_WRLCK => inode.require_lockable()?,
                 _ => return Err(EINVAL),
             }
             // An opener takes its handle under this lock too: it is seen here, or else it sees the mark.

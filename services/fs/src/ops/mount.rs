@@ -3,6 +3,7 @@
 use super::mount_options::Options;
 use crate::FileService;
 use crate::file_system::Type;
+use crate::generated::template_of;
 use crate::inode::Body;
 use crate::standard::make_file_system;
 use crate::tree::walk::{Walk, require_known};
@@ -10,7 +11,7 @@ use crate::tree::{Place, Tree};
 use crate::tree::{context::Use, mount::NamespaceId};
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
-use tessera_api::{Handle, Origin};
+use tessera_api::{Generated, Handle, Origin};
 use tessera_sdk::Result;
 
 /// The flags that a mount keeps besides `MS_RDONLY`, with their names in the table. Those about when data reaches the
@@ -87,17 +88,25 @@ impl FileService {
             true => Options::parse(options, self.memory_pages),
             false => Err(EINVAL),
         };
-        self.walk(origin, |walk| {
+        let caller = self.credentials.caller(origin.credential)?;
+        let kind = self.mountable().find(|known| known.name().as_bytes() == kind);
+        // A service cannot be asked with the tree locked.
+        let served = kind.and_then(|kind| self.served(kind));
+        let root = served.filter(|_| caller.can(CAP_SYS_ADMIN) && asked & MS_REMOUNT == 0).map(Generated::root);
+        self.walk_as(&caller, origin, |walk| {
             let place = walk.find(origin.at, path, 0)?;
             walk.caller.require_capability(CAP_SYS_ADMIN)?;
             let flags = kept_flags(asked)?;
             if asked & MS_REMOUNT != 0 {
                 return walk.remount(place, flags, &parse_options(walk.inode(place).file_system.kind)?);
             }
-            let kind = Type::MOUNTABLE.into_iter().find(|known| known.name().as_bytes() == kind).ok_or(ENODEV)?;
-            let (options, namespace, point) =
+            let kind = kind.ok_or(ENODEV)?;
+            let (mut options, namespace, point) =
                 (parse_options(kind)?, walk.context()?.namespace, walk.tree.visible(place));
             Self::require_mount_point(walk.tree, namespace, point, kind)?;
+            if let Some(root) = root {
+                options.top = template_of(root?, 0);
+            }
             let source = if source.is_empty() { b"none" } else { source };
             let top = self.make_mount(walk.tree, kind, source, flags, &options)?;
             walk.tree.attach(namespace, top.mount, point)
@@ -126,14 +135,15 @@ impl FileService {
             Type::PseudoTerminals => self.standard.pseudo_terminals,
             Type::System => self.standard.system,
             Type::Generated => self.standard.generated,
+            Type::Served(..) => make_file_system(tree, kind, options.top, Body::GENERATED_ROOT)?,
             Type::Pipes | Type::Sockets | Type::Anonymous => return Err(ENODEV),
         };
-        let (file_system, is_new) = (&tree[top].inode.file_system, kind == Type::Temporary);
-        if is_new {
+        let file_system = &tree[top].inode.file_system;
+        if kind == Type::Temporary {
             file_system.limit_by_default(self.memory_pages);
         }
         let made = options.apply(file_system).and_then(|()| tree.make_mount(top, source, flags));
-        if is_new {
+        if matches!(kind, Type::Temporary | Type::Served(..)) {
             tree.release(top);
         }
         made

@@ -6,7 +6,7 @@ use crate::tree::name::Name;
 use crate::tree::walk::{Last, LinkCount, Walk, require_known};
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
-use tessera_api::{Handle, Timestamp};
+use tessera_api::{GeneratedNode, Handle, Timestamp};
 use tessera_sdk::Result;
 use tessera_sdk::fallible::{Arc, try_to_vec};
 
@@ -26,6 +26,12 @@ impl Walk<'_> {
     #[inline]
     pub fn may_remove(&self, directory: Place, victim: Place, as_directory: bool) -> Result<()> {
         self.may_change(directory)?;
+        self.may_part_with(directory, victim, as_directory)
+    }
+
+    /// The checks of [`may_remove`](Self::may_remove) that hold on any file system.
+    #[inline]
+    fn may_part_with(&self, directory: Place, victim: Place, as_directory: bool) -> Result<()> {
         self.inode(directory).forbid(FS_APPEND_FL)?;
         self.inode(victim).forbid(mark::FROZEN)?;
         if !self.caller.can(CAP_FOWNER) {
@@ -78,6 +84,17 @@ impl Walk<'_> {
         Ok(Place { entry: self.tree.add(directory.entry, name, inode, now)?, ..directory })
     }
 
+    /// Has a service make a file under a name that was free in its tree.
+    #[cold]
+    pub fn create_served(&self, directory: Place, name: Name<'_>, mode: u32) -> Result<Place> {
+        self.caller.require(self.inode(directory), W_OK)?;
+        if !matches!(mode & S_IFMT, S_IFREG | S_IFDIR) {
+            return Err(EPERM);
+        }
+        let (mode, user, group) = (mode & !self.context()?.umask, self.caller.user, self.caller.group);
+        self.inquiry.create(directory, name, GeneratedNode { mode, user, group, ..GeneratedNode::default() })
+    }
+
     /// Follows a path whose last component must be free, on a mount that can be written.
     fn find_vacancy<'p>(&self, at: Handle, path: &'p [u8], for_directory: bool) -> Result<Last<'p>> {
         let last = self.find_last(at, path, &mut LinkCount::default())?;
@@ -100,6 +117,9 @@ impl Walk<'_> {
             _ => return Err(EINVAL),
         };
         let last = self.find_vacancy(at, path, kind == S_IFDIR)?;
+        if self.inode(last.directory).file_system.kind.is_served() {
+            return self.create_served(last.directory, last.name, kind | mode & permissions).map(drop);
+        }
         self.may_change(last.directory)?;
         // Anyone may make the character device 0,0: it is a whiteout, which opens nothing.
         if kind == S_IFBLK || special != 0 {
@@ -170,6 +190,13 @@ impl Walk<'_> {
         let entry = &self.tree[victim.entry];
         if last.trailing_slash && !as_directory {
             return Err(if entry.is_directory() { EISDIR } else { ENOTDIR });
+        }
+        if let Body::Generated { node, .. } = entry.inode.body
+            && entry.inode.file_system.kind.is_served()
+        {
+            self.caller.require(self.inode(last.directory), W_OK)?;
+            self.may_part_with(last.directory, victim, as_directory)?;
+            return self.inquiry.remove(last.directory, last.name, node).map(|()| None);
         }
         self.may_remove(last.directory, victim, as_directory)?;
         if entry.is_mount_point() {

@@ -45,8 +45,10 @@ impl Walk<'_> {
             let directory = last.directory;
             let Some(place) = self.child(&last)? else {
                 self.tree[directory.mount].require_writable()?;
-                if !self.inode(directory).file_system.kind.is_writable() {
-                    return Err(EACCES);
+                match self.inode(directory).file_system.kind {
+                    kind if kind.is_writable() => {}
+                    Type::Served(..) => return Ok((self.create_served(directory, last.name, mode)?, true)),
+                    _ => return Err(EACCES),
                 }
                 self.may_change(directory)?;
                 return Ok((self.create(directory, last.name, mode, 0, Body::empty(S_IFREG)?)?, true));
@@ -224,7 +226,7 @@ impl FileService {
     fn open_special(&self, inode: &Inode, flags: Flags, viewer: Viewer, opened: &mut Opened) -> Result<Target> {
         match &inode.body {
             _ if flags.has(O_DIRECT) => Err(EINVAL),
-            Body::Generated(node) => self.open_generated(*node, viewer, flags.0),
+            Body::Generated { .. } if inode.kind != S_IFCHR => self.open_generated(inode, viewer, flags.0),
             Body::Pipe(pipe) => {
                 let (named, blocking) = (inode.file_system.kind != Type::Pipes, !flags.has(O_NONBLOCK));
                 let how = Joining { reads: flags.reads(), writes: flags.writes(), blocking, named };

@@ -7,7 +7,7 @@ use crate::inode::{Claim, Inode, mark};
 use crate::{caller::Caller, tree::Place};
 use linux_raw_sys::general::*;
 use tessera_api::errno::*;
-use tessera_api::{CredentialId, Origin, Pid, SIZE_LIMITED, Transfer};
+use tessera_api::{CredentialId, Origin, Pid, SIZE_LIMITED, Transfer, Viewer};
 use tessera_sdk::Result;
 
 impl FileService {
@@ -22,7 +22,7 @@ impl FileService {
         Ok(self.needs.processes.limits(credential, process)?[RLIMIT_FSIZE as usize].soft.min(SIZE_LIMIT))
     }
 
-    /// `truncate` and `ftruncate`. Both leave a generated file as it is.
+    /// `truncate` and `ftruncate`.
     pub(crate) fn truncate(&self, origin: Origin, path: &[u8], flags: u32, size: u64) -> Result<()> {
         if size > SIZE_LIMIT {
             return Err(EINVAL);
@@ -40,23 +40,28 @@ impl FileService {
                 walk.tree.pin(place);
                 Ok((place, walk.inode(place).clone()))
             })?;
-            let outcome =
-                if inode.is_generated() { Ok(()) } else { self.resize_named(&caller, place, &inode, size, limit) };
+            let viewer = Viewer { process: origin.process, credential: origin.credential };
+            let outcome = match self.generator(&inode, viewer) {
+                Some(file) => file.resize(&inode, size),
+                None => self.resize_named(&caller, place, &inode, size, limit),
+            };
             self.tree.lock().unpin(place);
             return outcome;
         }
-        self.handles.with(origin.at, |description| match (&description.target, &description.inode) {
-            (Target::File, inode) if description.writable => {
-                inode.forbid(FS_APPEND_FL)?;
-                inode.resize(size, limit)?;
-                inode.note_modified();
-                caller.taint(inode);
-                self.notify(origin.at, inode, IN_MODIFY);
-                Ok(())
-            }
-            (Target::Generated(_), _) if description.writable => Ok(()),
-            _ => Err(EINVAL),
-        })
+        let is_generated =
+            self.handles.with(origin.at, |description| match (&description.target, &description.inode) {
+                (Target::File, inode) if description.writable => {
+                    inode.forbid(FS_APPEND_FL)?;
+                    inode.resize(size, limit)?;
+                    inode.note_modified();
+                    caller.taint(inode);
+                    self.notify(origin.at, inode, IN_MODIFY);
+                    Ok(false)
+                }
+                (Target::Generated(_), _) if description.writable => Ok(true),
+                _ => Err(EINVAL),
+            })?;
+        if is_generated { self.resize_generated(origin.at, size) } else { Ok(()) }
     }
 
     fn resize_named(&self, caller: &Caller, place: Place, inode: &Inode, size: u64, limit: u64) -> Result<()> {

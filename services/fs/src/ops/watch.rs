@@ -3,7 +3,7 @@
 use crate::tree::walk::{Walk, require_known};
 use linux_raw_sys::general::*;
 use tessera_api::Handle;
-use tessera_api::errno::{EINVAL, ENOTDIR};
+use tessera_api::errno::{EINVAL, ENOTDIR, EOPNOTSUPP};
 use tessera_sdk::Result;
 
 /// The bits that come with an event whatever was asked for.
@@ -23,6 +23,9 @@ impl Walk<'_> {
             return Err(ENOTDIR);
         }
         self.caller.require(&inode, R_OK)?;
+        if inode.file_system.kind.is_served() {
+            return Err(EOPNOTSUPP);
+        }
         self.tree.watches.add(watcher, &inode, mask, limit)
     }
 }

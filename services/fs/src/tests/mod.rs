@@ -11,6 +11,7 @@ mod names;
 mod peers;
 mod permissions;
 mod pipes;
+mod served;
 mod storage;
 mod walk;
 mod watches;
@@ -22,7 +23,7 @@ use std::prelude::rust_2024::*;
 use std::{format, vec};
 use tessera_api::errno::*;
 use tessera_api::*;
-use tessera_sdk::Result;
+use tessera_sdk::{Provider, Result};
 
 const HERE: Handle = Handle::WORKING_DIRECTORY;
 
@@ -36,9 +37,14 @@ struct User {
 
 /// Root, on a service that has just started on a machine with 4 CPUs and 16 MiB.
 fn boot() -> User {
+    boot_with(&[], &[])
+}
+
+fn boot_with(trees: &'static [Provider<dyn Generated>], devices: &'static [Provider<dyn Device>]) -> User {
     let proc: &FakeProc = Box::leak(Box::default());
     let machine = Machine { pages: 4096, cpus: 4, seed: b"seed".to_vec() };
-    let fs = Box::leak(Box::new(FileService::on(&machine, Needs { processes: proc, generated: proc }).unwrap()));
+    let needs = Needs { processes: proc, generated: proc, trees, devices };
+    let fs = Box::leak(Box::new(FileService::on(&machine, needs).unwrap()));
     proc.files.get_or_init(|| fs);
     User { fs, proc, origin: Origin { at: HERE, process: Pid(7), ..Origin::default() } }
 }

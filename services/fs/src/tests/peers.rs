@@ -34,23 +34,21 @@ const NODES: [(u64, &str, u32); 6] = [
 ];
 
 fn children(directory: u64) -> impl Iterator<Item = (&'static str, GeneratedNode)> {
-    let node = |id, name, mode| GeneratedNode { id, mode, direct: u32::from(name == "fd"), ..Default::default() };
+    let node = |id, name, mode| GeneratedNode { id, mode, direct: u16::from(name == "fd"), ..Default::default() };
     (2..).zip(NODES).filter(move |(_, row)| row.0 == directory).map(move |(id, row)| (row.1, node(id, row.1, row.2)))
 }
 
 impl Generated for FakeProc {
-    fn look_up(&self, _: Viewer, directory: u64, name: &[u8]) -> Result<GeneratedNode> {
-        children(directory).find(|child| child.0.as_bytes() == name).map(|child| child.1).ok_or(ENOENT)
+    fn look_up(&self, _: Viewer, directory: NodeId, name: &[u8]) -> Result<GeneratedNode> {
+        children(directory.id).find(|child| child.0.as_bytes() == name).map(|child| child.1).ok_or(ENOENT)
     }
 
-    fn entry(&self, _: Viewer, directory: u64, position: u64) -> Result<GeneratedEntry> {
-        let (name, node) = children(directory).nth(position as usize).ok_or(ENOENT)?;
-        let mut entry = GeneratedEntry { node, next: position + 1, name: [0; 32] };
-        entry.name[..name.len()].copy_from_slice(name.as_bytes());
-        Ok(entry)
+    fn entry(&self, _: Viewer, directory: NodeId, position: u64) -> Result<GeneratedEntry> {
+        let (name, node) = children(directory.id).nth(position as usize).ok_or(ENOENT)?;
+        GeneratedEntry::new(name.as_bytes(), node, position + 1)
     }
 
-    fn contents(&self, viewer: Viewer, node: u64, mut into: LeaseMut<'_>) -> Result<usize> {
+    fn contents(&self, viewer: Viewer, NodeId { id: node, .. }: NodeId, mut into: LeaseMut<'_>) -> Result<usize> {
         // Like the real one it calls back, which would hang if the tree were locked.
         self.files.get().unwrap().mount_table((&mut [0; 16][..]).into())?;
         let text = match NODES[node as usize - 2].1 {
@@ -62,7 +60,7 @@ impl Generated for FakeProc {
         into.write(0, &text.as_bytes()[..text.len().min(into.len())]).map(|()| text.len())
     }
 
-    fn open(&self, _: Viewer, node: u64, flags: u32) -> Result<OpenGenerated> {
+    fn open(&self, _: Viewer, NodeId { id: node, .. }: NodeId, flags: u32) -> Result<OpenGenerated> {
         match NODES[node as usize - 2].1 {
             "offset" => Ok(OpenGenerated { node, unbuffered: 1 }),
             _ if flags & O_ACCMODE != O_RDONLY => Err(EACCES),
@@ -70,21 +68,17 @@ impl Generated for FakeProc {
         }
     }
 
-    fn read(&self, _: Viewer, _: u64, offset: u64, mut into: LeaseMut<'_>) -> Result<usize> {
+    fn read(&self, _: Viewer, _: NodeId, offset: u64, mut into: LeaseMut<'_>) -> Result<usize> {
         into.write(0, &[offset as u8]).map(|()| 1)
     }
 
-    fn write(&self, _: Viewer, _: u64, offset: u64, from: Lease<'_>) -> Result<usize> {
+    fn write(&self, _: Viewer, _: NodeId, offset: u64, from: Lease<'_>) -> Result<usize> {
         self.written.lock().unwrap().push((offset, from.len()));
         Ok(from.len())
     }
 
-    fn follow(&self, _: Viewer, _: u64) -> Result<LinkTarget> {
+    fn follow(&self, _: Viewer, _: NodeId) -> Result<LinkTarget> {
         Ok(LinkTarget { handle: Handle(self.descriptor.load(Relaxed)), context: ContextId::INITIAL })
-    }
-
-    fn publish(&self, _: &[u8], _: &[u8]) -> Result<()> {
-        Err(ENOSYS)
     }
 }
 

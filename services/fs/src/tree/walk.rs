@@ -7,8 +7,8 @@
 use super::context::Context;
 use super::name::{Name, skip_slashes};
 use super::{Place, Tree};
-use crate::generated::{ASK, Inquiry};
 use crate::inode::{Body, Inode};
+use crate::inquiry::{ASK, Inquiry};
 use crate::{FileService, caller::Caller};
 use alloc::vec::Vec;
 use linux_raw_sys::general::*;
@@ -30,7 +30,7 @@ pub struct Walk<'a> {
     pub context: ContextId,
     /// The `RESOLVE_*` flags that it is held to. With those that set a scope, the context's root is its top.
     pub resolve: u32,
-    inquiry: &'a Inquiry,
+    pub inquiry: &'a Inquiry,
 }
 
 /// A path that has been followed up to its last component.
@@ -224,7 +224,7 @@ impl Walk<'_> {
             return Err(ENAMETOOLONG);
         }
         match self.inode(directory).body {
-            Body::Generated(_) => self.inquiry.child(directory, name).map(Some),
+            Body::Generated { .. } => self.inquiry.child(directory, name),
             _ => Ok(None),
         }
     }
@@ -233,7 +233,7 @@ impl Walk<'_> {
     pub fn link_text(&self, link: Place) -> Result<&[u8]> {
         match &self.inode(link).body {
             Body::Link(text) => Ok(text),
-            Body::Generated(_) if self.inode(link).kind == S_IFLNK => self.inquiry.text(link),
+            Body::Generated { .. } if self.inode(link).kind == S_IFLNK => self.inquiry.text(link),
             _ => Err(EINVAL),
         }
     }
@@ -249,7 +249,7 @@ impl Walk<'_> {
             return Err(EACCES);
         }
         match self.inode(link).body {
-            Body::Generated(node) if node.direct != 0 => match self.inquiry.target(link)? {
+            Body::Generated { is_direct: true, .. } => match self.inquiry.target(link)? {
                 _ if self.resolve & RESOLVE_NO_MAGICLINKS != 0 => Err(ELOOP),
                 _ if self.resolve & SCOPED != 0 => Err(EXDEV),
                 target => self.jump(link, target).map(Link::Direct),

@@ -20,8 +20,8 @@ use layout::{File, NUMBER_LIMIT, Node, OPEN_DIRECTORY, Subject};
 use linux_raw_sys::general::{O_ACCMODE, O_RDONLY, O_WRONLY, S_IFLNK, S_IFMT, S_IWUSR};
 use tessera_api::errno::{EACCES, EBADF, EINVAL, ENOENT, EOVERFLOW, EPERM, ESRCH};
 use tessera_api::{
-    CredentialId, Descriptor, Generated, GeneratedEntry, GeneratedNode, Inspected, LinkTarget, OpenGenerated, Pid,
-    Processes, Viewer,
+    CredentialId, Descriptor, Generated, GeneratedEntry, GeneratedNode, Inspected, LinkTarget, NodeId, OpenGenerated,
+    Pid, Processes, Publisher, Viewer,
 };
 use tessera_sdk::fallible::Text;
 use tessera_sdk::{Error, Lease, LeaseMut, Result};
@@ -124,7 +124,8 @@ impl ProcessManager {
                 },
                 _ => 0,
             };
-        Ok(GeneratedNode { id: node.id(), mode, user, group, direct: (mode & S_IFMT == S_IFLNK).into() })
+        let direct = (mode & S_IFMT == S_IFLNK).into();
+        Ok(GeneratedNode { id: node.id(), mode, user, group, direct, ..Default::default() })
     }
 
     /// The kind of file that a directory has for each descriptor.
@@ -205,12 +206,12 @@ impl ProcessManager {
 }
 
 impl Generated for ProcessManager {
-    fn look_up(&self, viewer: Viewer, directory: u64, name: &[u8]) -> Result<GeneratedNode> {
-        self.find(viewer, Node::from_id(directory)?, name).and_then(|node| self.describe(viewer, node)).map_err(gone)
+    fn look_up(&self, viewer: Viewer, directory: NodeId, name: &[u8]) -> Result<GeneratedNode> {
+        self.find(viewer, Node::from_id(directory.id)?, name).and_then(|node| self.describe(viewer, node)).map_err(gone)
     }
 
-    fn entry(&self, viewer: Viewer, directory: u64, position: u64) -> Result<GeneratedEntry> {
-        let (directory, mut position) = (Node::from_id(directory)?, u32::try_from(position).map_err(|_| ENOENT)?);
+    fn entry(&self, viewer: Viewer, directory: NodeId, position: u64) -> Result<GeneratedEntry> {
+        let (directory, mut position) = (Node::from_id(directory.id)?, u32::try_from(position).map_err(|_| ENOENT)?);
         loop {
             let named = self.next_named(directory, position)?;
             let (at, name, node) =
@@ -219,12 +220,12 @@ impl Generated for ProcessManager {
             match self.describe(viewer, node) {
                 // It went away a moment ago, which must not end the listing.
                 Err(ENOENT | ESRCH) => {}
-                node => return Ok(GeneratedEntry { node: node?, next: position.into(), name: name.0 }),
+                node => return GeneratedEntry::new(name.text(), node?, position.into()),
             }
         }
     }
 
-    fn open(&self, viewer: Viewer, id: u64, flags: u32) -> Result<OpenGenerated> {
+    fn open(&self, viewer: Viewer, NodeId { id, .. }: NodeId, flags: u32) -> Result<OpenGenerated> {
         match Node::from_id(id)? {
             Node::Machine(index) if flags & O_ACCMODE != O_RDONLY => self.check_tuner(viewer.credential, index)?,
             Node::Process(subject, file, _) if file.shows_space() => {
@@ -239,8 +240,8 @@ impl Generated for ProcessManager {
         Ok(OpenGenerated { node: id, unbuffered: 0 })
     }
 
-    fn contents(&self, viewer: Viewer, node: u64, into: LeaseMut<'_>) -> Result<usize> {
-        match Node::from_id(node)? {
+    fn contents(&self, viewer: Viewer, node: NodeId, into: LeaseMut<'_>) -> Result<usize> {
+        match Node::from_id(node.id)? {
             Node::Machine(index) => self.machine_contents(viewer, index, into),
             Node::Process(subject, file, execs) if file.shows_space() => {
                 self.with_space(viewer, subject, execs, |target| self.space_contents(target, file, into))
@@ -249,13 +250,13 @@ impl Generated for ProcessManager {
         }
     }
 
-    fn read(&self, viewer: Viewer, node: u64, offset: u64, into: LeaseMut<'_>) -> Result<usize> {
-        let Node::Process(subject, File::Memory, execs) = Node::from_id(node)? else { return Err(EINVAL) };
+    fn read(&self, viewer: Viewer, node: NodeId, offset: u64, into: LeaseMut<'_>) -> Result<usize> {
+        let Node::Process(subject, File::Memory, execs) = Node::from_id(node.id)? else { return Err(EINVAL) };
         self.with_space(viewer, subject, execs, |target| self.read_memory(target, offset, into))
     }
 
-    fn write(&self, viewer: Viewer, node: u64, offset: u64, from: Lease<'_>) -> Result<usize> {
-        let node = Node::from_id(node)?;
+    fn write(&self, viewer: Viewer, node: NodeId, offset: u64, from: Lease<'_>) -> Result<usize> {
+        let node = Node::from_id(node.id)?;
         if let Node::Process(subject, File::Memory, execs) = node {
             return self.with_space(viewer, subject, execs, |target| self.write_memory(target, offset, from));
         }
@@ -273,11 +274,13 @@ impl Generated for ProcessManager {
         Ok(from.len())
     }
 
-    fn follow(&self, viewer: Viewer, node: u64) -> Result<LinkTarget> {
-        let Node::Process(subject, file, number) = Node::from_id(node)? else { return Err(EINVAL) };
+    fn follow(&self, viewer: Viewer, node: NodeId) -> Result<LinkTarget> {
+        let Node::Process(subject, file, number) = Node::from_id(node.id)? else { return Err(EINVAL) };
         self.link_target(viewer, subject, file, number).map_err(gone)
     }
+}
 
+impl Publisher for ProcessManager {
     fn publish(&self, name: &[u8], text: &[u8]) -> Result<()> {
         self.add_published(name, text)
     }

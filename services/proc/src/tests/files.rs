@@ -7,22 +7,23 @@ const ADMINISTRATOR: Viewer = Viewer { process: INIT, credential: ROOT };
 impl System {
     fn find(&self, viewer: Viewer, path: &str) -> Result<GeneratedNode> {
         let root = GeneratedNode { id: GENERATED_ROOT, ..GeneratedNode::default() };
-        path.split_terminator('/').try_fold(root, |directory, name| self.look_up(viewer, directory.id, name.as_bytes()))
+        path.split_terminator('/')
+            .try_fold(root, |directory, name| self.look_up(viewer, directory.id.into(), name.as_bytes()))
     }
 
     fn text(&self, viewer: Viewer, path: &str) -> Result<String> {
-        let node = Generated::open(&self.service, viewer, self.find(viewer, path)?.id, O_RDONLY)?.node;
+        let node = Generated::open(&self.service, viewer, self.find(viewer, path)?.id.into(), O_RDONLY)?.node.into();
         let mut bytes = vec![0; self.contents(viewer, node, [].as_mut_slice().into())?];
         self.contents(viewer, node, bytes.as_mut_slice().into())?;
         Ok(String::from_utf8(bytes).unwrap())
     }
 
     fn names(&self, path: &str) -> Vec<String> {
-        let directory = self.find(ADMINISTRATOR, path).unwrap().id;
+        let directory = self.find(ADMINISTRATOR, path).unwrap().id.into();
         let entry = |position| self.entry(ADMINISTRATOR, directory, position).ok();
         std::iter::successors(entry(0), |last| entry(last.next))
             .map(|entry| {
-                let name = str::from_utf8(&entry.name).unwrap().trim_end_matches('\0');
+                let name = str::from_utf8(entry.name()).unwrap();
                 assert_eq!(self.look_up(ADMINISTRATOR, directory, name.as_bytes()), Ok(entry.node));
                 name.into()
             })
@@ -62,7 +63,7 @@ fn links_lead_to_the_files_of_the_process() {
     let viewer = system.log_in(5);
     let texts = ["self", "2/exe", "2/fd/50", "2/root"].map(|path| system.text(viewer, path).unwrap());
     assert_eq!(texts, ["2", "/file2", "/file50", "/"]);
-    let target = system.follow(viewer, system.find(viewer, "2/cwd").unwrap().id);
+    let target = system.follow(viewer, system.find(viewer, "2/cwd").unwrap().id.into());
     assert_eq!(target, Ok(LinkTarget { handle: Handle::WORKING_DIRECTORY, context: ContextId(2) }));
     assert_eq!(["self", "2/exe"].map(|path| system.find(viewer, path).unwrap().direct), [0, 1]);
 }
@@ -109,8 +110,12 @@ fn a_published_file_is_listed_and_its_name_cannot_be_taken() {
 fn an_open_file_shows_nothing_of_a_later_program_or_process() {
     let system = System::new();
     let viewer = system.log_in(5);
-    let open =
-        |path| Generated::open(&system.service, viewer, system.find(viewer, path).unwrap().id, O_RDONLY).unwrap().node;
+    let open = |path| {
+        Generated::open(&system.service, viewer, system.find(viewer, path).unwrap().id.into(), O_RDONLY)
+            .unwrap()
+            .node
+            .into()
+    };
     let (environment, status) = (open("2/environ"), open("2/status"));
     let length = |node| system.contents(viewer, node, [].as_mut_slice().into());
     assert_eq!(length(environment), Ok(4));
@@ -125,7 +130,7 @@ fn an_open_file_shows_nothing_of_a_later_program_or_process() {
 #[test]
 fn another_services_tunable_is_roots_to_write() {
     let system = System::new();
-    let node = system.find(ADMINISTRATOR, "sys/peers/level").unwrap().id;
+    let node = system.find(ADMINISTRATOR, "sys/peers/level").unwrap().id.into();
     let write = |viewer, text: &[u8]| Generated::write(&system.service, viewer, node, 0, text.into());
     assert_eq!(
         [write(system.log_in(5), b"1"), write(ADMINISTRATOR, b"10"), write(ADMINISTRATOR, b" 7\n")],

@@ -6,7 +6,7 @@
 #![forbid(unsafe_code)]
 
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use tessera_api::Generated;
+use tessera_api::Publisher;
 use tessera_sdk::fallible::{Text, TryGrow};
 use tessera_sdk::{Error, MemoryObject, Result, Service, system};
 use tessera_test_api::{CLASSES, Peer, Probe, SECRET, Victim};
@@ -16,7 +16,7 @@ const CLASS_NAMES: [&str; CLASSES] = ["ic0", "ic1", "ic2"];
 /// Where to publish, and the test services in each class.
 #[expect(missing_docs, reason = "each field is named as the profile names the service")]
 pub struct Needs {
-    pub generated: &'static dyn Generated,
+    pub publisher: &'static dyn Publisher,
     pub probe_ic0: &'static dyn Probe,
     pub probe_ic1: &'static dyn Probe,
     pub probe_ic2: &'static dyn Probe,
@@ -30,7 +30,7 @@ pub struct Needs {
 
 /// The service.
 pub struct Examiner {
-    generated: &'static dyn Generated,
+    publisher: &'static dyn Publisher,
     probes: [&'static dyn Probe; CLASSES],
     victims: [&'static dyn Victim; CLASSES],
     callers: [&'static dyn Peer; CLASSES],
@@ -43,7 +43,7 @@ impl Service for Examiner {
 
     fn new(needs: Needs) -> Result<Self> {
         Ok(Self {
-            generated: needs.generated,
+            publisher: needs.publisher,
             probes: [needs.probe_ic0, needs.probe_ic1, needs.probe_ic2],
             victims: [needs.victim_ic0, needs.victim_ic1, needs.victim_ic2],
             callers: [needs.caller_ic0, needs.caller_ic1, needs.caller_ic2],
@@ -57,12 +57,12 @@ impl Service for Examiner {
         let mut text = Text::default();
         let Some(kind) = argument("probe=") else {
             self.check_calls(&mut text)?;
-            return self.generated.publish(b"rpc", &text.0);
+            return self.publisher.publish(b"rpc", &text.0);
         };
         for name in argument("probe-in=").unwrap_or("ic1,ic2").split(',') {
             self.probe(CLASS_NAMES.iter().position(|class| *class == name).ok_or(Error::INVALID)?, kind, &mut text)?;
         }
-        self.generated.publish(b"probe", &text.0)
+        self.publisher.publish(b"probe", &text.0)
     }
 }
 
