@@ -8,6 +8,7 @@ mod file_systems;
 mod isolation;
 mod machine;
 mod memory;
+mod native;
 mod process;
 mod profiles;
 mod programs;
@@ -49,6 +50,7 @@ fn trials(arch: Arch) -> Vec<Trial> {
     trials.extend(supervision::trials(arch));
     trials.extend(authoring::trials(arch));
     trials.push(file_systems::trial(arch));
+    trials.extend(native::trials(arch));
     trials.extend(applications::trials(arch));
     trials.extend(suites::trials(arch));
     trials

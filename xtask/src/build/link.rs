@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::arch::Arch;
-use crate::profile::{Binding, Package, Profile};
+use crate::profile::{Binding, Endpoint, Package, Profile};
 use crate::{cache, workspace};
 
 /// The only shared object that a service has a use for is one that it maps into Linux programs as their vDSO.
@@ -55,7 +55,7 @@ pub struct LinkCrate {
 }
 
 impl LinkCrate {
-    /// The core, the shim and the IC0 services.
+    /// The core, the IC0 services, and the shim if there is one.
     pub fn kernel(arch: Arch, profile: &Profile) -> Result<Self> {
         let mut draft = Self::draft(Kind::Kernel, "static", &[]);
         draft.dependencies.insert(Package::read(&workspace::root().join("kernel/core"))?);
@@ -158,7 +158,7 @@ impl LinkCrate {
         }
         let is_here = |service: usize| profile.image_of(service) == image;
         let peer = |endpoint: usize| match profile.endpoints[endpoint].service {
-            service if is_here(service) => format!("&SERVICE_{service}"),
+            service if is_here(service) => format!("&{}", server(profile, endpoint)),
             _ => format!("&Remote::<{gate}, {endpoint}>::STUB"),
         };
         let (mut statics, mut starts, mut endpoints) = (String::new(), String::new(), String::new());
@@ -180,13 +180,24 @@ impl LinkCrate {
         }
         for (number, endpoint) in profile.endpoints.iter().enumerate().filter(|(_, it)| is_here(it.service)) {
             self.dependencies.extend(endpoint.interface.package.clone());
-            writeln!(endpoints, "        {number} => SERVICE_{} as {},", endpoint.service, endpoint.interface.path)?;
+            let server = server(profile, number);
+            if endpoint.is_vacant {
+                // A stub has every interface, and a service that never starts answers `DEAD`.
+                writeln!(statics, "static {server}: Late<Remote<{gate}, {number}>> = Late::empty();")?;
+            }
+            writeln!(endpoints, "        {number} => {server} as {},", endpoint.interface.path)?;
         }
         writeln!(self.source, "\nuse tessera_sdk::link::*;\n{bindings}\n{statics}")?;
         writeln!(self.source, "tessera_sdk::entry! {{\n    fn enter;")?;
         writeln!(self.source, "    services {{\n{starts}    }}\n    endpoints {{\n{endpoints}    }}\n}}")?;
         Ok(())
     }
+}
+
+/// The name of the static that serves an endpoint, in its own image.
+fn server(profile: &Profile, endpoint: usize) -> String {
+    let Endpoint { service, is_vacant, .. } = profile.endpoints[endpoint];
+    if is_vacant { format!("VACANT_{endpoint}") } else { format!("SERVICE_{service}") }
 }
 
 /// The folder of all link crates.
@@ -197,4 +208,24 @@ pub fn folder() -> PathBuf {
 /// A path as generated code can hold it.
 pub fn text(path: &Path) -> Result<&str> {
     path.to_str().with_context(|| format!("Cargo needs paths in UTF-8; rename {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::build::{Request, check};
+
+    #[test]
+    fn the_native_profile_links_the_core_alone_and_shares_the_domains_of_strict() {
+        let arch = Arch::X86_64;
+        let [strict, native] =
+            ["strict", "native"].map(|name| check(&Request { arch, profile: name.as_ref() }).unwrap());
+        let packages = LinkCrate::kernel(arch, &native).unwrap().dependencies.into_iter().map(|package| package.name);
+        assert_eq!(packages.collect::<Vec<_>>(), ["tessera-api", "tessera-core", "tessera-sdk"]);
+        let images = |profile: &Profile| -> BTreeSet<_> {
+            (0..profile.domains.len()).map(|index| LinkCrate::domain(arch, profile, index).unwrap().name).collect()
+        };
+        let own = &images(&native) - &images(&strict);
+        assert!(own.len() == 1 && own.iter().all(|name| name.contains("-hello-")), "{own:?}");
+    }
 }

@@ -15,7 +15,7 @@ use tessera_isolation::Mechanism;
 
 pub use manifest::{Interface, Manifest, Package};
 
-/// The service that is always in the kernel image.
+/// The service that is in the kernel image, unless a profile has a `program` in its place.
 const SHIM: &str = "shim";
 const PROFILES: &str = "isolation/profiles";
 
@@ -82,6 +82,8 @@ pub struct Endpoint {
     /// The service's number.
     pub service: usize,
     pub interface: Interface,
+    /// Whether it is one of an absent shim's that the program in its place lacks. It answers every call with `DEAD`.
+    pub is_vacant: bool,
 }
 
 /// A profile that has passed every check. An item's index is its number in the boot image.
@@ -91,6 +93,8 @@ pub struct Profile {
     /// In the order in which they start.
     pub services: Vec<Service>,
     pub endpoints: Vec<Endpoint>,
+    /// The service that runs in place of the shim, and so of all Linux programs.
+    pub program: Option<String>,
 }
 
 impl Profile {
@@ -108,8 +112,9 @@ impl Profile {
         }
         let folder = file.parent().unwrap_or(tree);
         let (domains, placed) = document::read(&file, |root| placement::parse(root, folder, &built_in, mechanism))?;
+        let program = placed.iter().find(|service| service.stands_for.is_some()).map(|it| it.name.text.clone());
         let (services, endpoints) = wiring::connect(placed)?;
-        Ok(Self { domains, services, endpoints })
+        Ok(Self { domains, services, endpoints, program })
     }
 
     /// The domain whose image holds the service with this number, or `None` for the kernel image.

@@ -8,8 +8,11 @@ use tessera_isolation::Mechanism;
 use zerocopy::FromZeros;
 
 use super::document::{Value, Word};
-use super::manifest::Manifest;
+use super::manifest::{Interface, Manifest};
 use super::{Class, Domain, SHIM};
+
+/// The interface through which `init` starts the first process.
+const TASKS: &str = "tessera_api::Tasks";
 
 /// A service with its name in this profile, and the index of its domain. The shim has none.
 pub struct Placed {
@@ -18,6 +21,15 @@ pub struct Placed {
     pub domain: Option<usize>,
     /// Whether it belongs to the source tree, rather than being named by a path.
     pub built_in: bool,
+    /// The shim's interfaces, if this is the program that takes its place.
+    pub stands_for: Option<Vec<Interface>>,
+}
+
+impl Placed {
+    /// Whether it is the shim, or takes its place.
+    pub fn is_shim(&self) -> bool {
+        self.name.text == SHIM || self.stands_for.is_some()
+    }
 }
 
 /// Reads the profile at `root`. Paths in it start from `folder`, and it must place all of `built_in` but the shim.
@@ -27,7 +39,7 @@ pub fn parse(
     built_in: &[Manifest],
     mechanism: Mechanism,
 ) -> Result<(Vec<Domain>, Vec<Placed>)> {
-    root.allow(&["domains"])?;
+    root.allow(&["domains", "program"])?;
     let tables = root.require("domains", "[domains.NAME]")?.entries()?;
     let (mut domains, mut placed) = (Vec::new(), Vec::<Placed>::new());
     for &table in &tables {
@@ -50,13 +62,34 @@ pub fn parse(
     for manifest in built_in {
         let name = manifest.name.clone();
         if name.text == SHIM {
-            placed.push(Placed { name, manifest: manifest.clone(), domain: None, built_in: true });
+            match root.get("program") {
+                Some(program) => replace_shim(manifest, &program.word()?, &mut placed)?,
+                None => placed.push(Placed {
+                    name,
+                    manifest: manifest.clone(),
+                    domain: None,
+                    built_in: true,
+                    stands_for: None,
+                }),
+            }
         } else if !placed.iter().any(|service| service.name.text == name.text) {
             let cause = format!("the service {name} is not placed; add it to the `services` of a domain");
             return Err(tables.last().unwrap_or(&root).place().error(cause));
         }
     }
     Ok((domains, placed))
+}
+
+fn replace_shim(shim: &Manifest, program: &Word, placed: &mut [Placed]) -> Result<()> {
+    let names = placed.iter().map(|service| &service.name.text);
+    let index =
+        names.clone().position(|name| *name == program.text).ok_or_else(|| program.unknown("service", names))?;
+    if !placed[index].manifest.provides.iter().any(|interface| interface.path == TASKS) {
+        let cause = format!("`init` cannot start {program} as the program; add \"Tasks\" to its `provides`");
+        return Err(program.place.error(cause));
+    }
+    placed[index].stands_for = Some(shim.provides.clone());
+    Ok(())
 }
 
 fn class(word: &Word) -> Result<Class> {
@@ -89,7 +122,7 @@ fn place(entry: Word, domain: usize, folder: &Path, built_in: &[Manifest]) -> Re
     // A device file that is named after its service follows the service's name.
     let own_nodes = manifest.nodes.iter_mut().filter(|(node, _)| node.text == manifest.name.text);
     own_nodes.for_each(|(node, _)| node.text.clone_from(&name.text));
-    Ok(Placed { name, manifest, domain: Some(domain), built_in: is_built_in })
+    Ok(Placed { name, manifest, domain: Some(domain), built_in: is_built_in, stands_for: None })
 }
 
 /// Names appear between spaces and commas in `/proc/tessera/domains`.

@@ -93,6 +93,26 @@ fn a_need_of_all_providers_gets_each_and_two_may_not_share_a_device_file() {
 }
 
 #[test]
+fn a_program_takes_the_place_and_the_endpoints_of_the_shim() {
+    let tree = Tree::new();
+    tree.service("shim/linux", "shim", r#"provides = ["Inspection", "Tasks"]"#);
+    let needs = r#"needs = { a = "shim.Inspection", b = "shim.Tasks", c = "*.Inspection" }"#;
+    tree.service("services/init", "init", &format!("after = [\"shim\"]\n{needs}"));
+    let text = format!("program = \"echo\"\n{}", with_domain("extra", "ic2", r#""extra/echo""#));
+    assert!(tree.refusal(&text).starts_with("p.toml:1: `init` cannot start `echo` as the program; add \"Tasks\""));
+    assert!(tree.refusal(&text.replacen("echo", "eco", 1)).starts_with("p.toml:1: unknown service `eco`"));
+
+    tree.service("extra/echo", "echo", r#"provides = ["crate::Echo", "Tasks"]"#);
+    let mut profile = tree.load(&text).unwrap();
+    assert_eq!((start_order(&profile), profile.program.as_deref()), (vec!["fs", "mm", "echo", "init"], Some("echo")));
+    let taken: Vec<_> =
+        profile.endpoints[3..].iter().map(|it| (&*it.interface.name, it.service, it.is_vacant)).collect();
+    assert_eq!(taken, [("Inspection", 2, true), ("Tasks", 2, false), ("Echo", 2, false)]);
+    let bindings: Vec<_> = profile.services.pop().unwrap().needs.into_iter().map(|it| it.1).collect();
+    assert_eq!(bindings, [Binding::One(3), Binding::One(4), Binding::All(vec![])]);
+}
+
+#[test]
 fn after_overrides_the_preferred_order_but_not_the_endpoint_numbers() {
     let tree = Tree::new();
     tree.service("services/fs", "fs", "provides = [\"Stream\"]\nafter = [\"mm\"]");

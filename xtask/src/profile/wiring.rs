@@ -7,7 +7,7 @@ use tessera_abi::boot::MAX_SERVICES;
 use tessera_abi::rpc::MAX_ENDPOINTS;
 
 use super::document::Word;
-use super::manifest::Need;
+use super::manifest::{Interface, Need};
 use super::placement::Placed;
 use super::{Binding, Endpoint, SHIM, Service};
 
@@ -21,7 +21,8 @@ const ALL: &str = "*";
 pub fn connect(mut placed: Vec<Placed>) -> Result<(Vec<Service>, Vec<Endpoint>)> {
     // Placement has no say in the numbering, so a domain has the same image in every profile that holds it.
     placed.sort_by_cached_key(|service| {
-        let rank = FIRST.iter().position(|name| *name == service.name.text).unwrap_or(FIRST.len());
+        let role = if service.is_shim() { SHIM } else { &service.name.text };
+        let rank = FIRST.iter().position(|name| *name == role).unwrap_or(FIRST.len());
         (rank, !service.built_in, service.built_in.then(|| service.name.text.clone()))
     });
     let order = start_order(&placed)?;
@@ -29,8 +30,7 @@ pub fn connect(mut placed: Vec<Placed>) -> Result<(Vec<Service>, Vec<Endpoint>)>
     let mut endpoints = Vec::new();
     for (index, service) in placed.iter().enumerate() {
         let number = order.iter().take_while(|&&other| other != index).count();
-        let provides = service.manifest.provides.iter().cloned();
-        endpoints.extend(provides.map(|interface| Endpoint { service: number, interface }));
+        endpoints.extend(endpoints_of(service, number));
         if index >= MAX_SERVICES || endpoints.len() > MAX_ENDPOINTS {
             let limits = format!("{MAX_SERVICES} services and {MAX_ENDPOINTS} provided interfaces");
             return Err(service.name.place.error(format!("no room for {}: a system has {limits}", service.name)));
@@ -39,7 +39,10 @@ pub fn connect(mut placed: Vec<Placed>) -> Result<(Vec<Service>, Vec<Endpoint>)>
     let in_order: Vec<_> = order.iter().map(|&index| &placed[index]).collect();
     let bind = |need: &Need| {
         if need.service.text == ALL {
-            let offered = endpoints.iter().enumerate().filter(|(_, it)| it.interface.name == need.interface.text);
+            let offered = endpoints
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.interface.name == need.interface.text && !it.is_vacant);
             return Ok((need.field.clone(), Binding::All(offered.map(|(number, _)| number).collect())));
         }
         let provider = find(in_order.iter().copied(), &need.service)?;
@@ -61,6 +64,14 @@ pub fn connect(mut placed: Vec<Placed>) -> Result<(Vec<Service>, Vec<Endpoint>)>
     Ok((in_order.iter().map(service).collect::<Result<_>>()?, endpoints))
 }
 
+/// A program that takes the shim's place also takes its endpoints, so other domains keep their images.
+fn endpoints_of(service: &Placed, number: usize) -> impl Iterator<Item = Endpoint> {
+    let (own, inherited) = (&service.manifest.provides[..], service.stands_for.as_deref().unwrap_or_default());
+    let lacks = |list: &[Interface], interface: &Interface| list.iter().all(|other| other.path != interface.path);
+    let all = inherited.iter().chain(own.iter().filter(move |interface| lacks(inherited, interface)));
+    all.map(move |it| Endpoint { service: number, interface: it.clone(), is_vacant: lacks(own, it) })
+}
+
 fn check_nodes(placed: &[Placed]) -> Result<()> {
     let mut owners = HashMap::new();
     for service in placed {
@@ -74,9 +85,9 @@ fn check_nodes(placed: &[Placed]) -> Result<()> {
 }
 
 fn find<'a>(services: impl Iterator<Item = &'a Placed> + Clone, name: &Word) -> Result<usize> {
-    let mut names = services.map(|service| &service.name.text);
-    let all = names.clone();
-    names.position(|other| *other == name.text).ok_or_else(|| name.unknown("service", all))
+    let is_meant = |service: &Placed| service.name.text == name.text || name.text == SHIM && service.is_shim();
+    let found = services.clone().position(is_meant);
+    found.ok_or_else(|| name.unknown("service", services.map(|service| &service.name.text)))
 }
 
 /// Indices of `placed`, each after those that its manifest names and otherwise as early as it stands.

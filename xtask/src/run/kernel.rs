@@ -33,12 +33,9 @@ pub struct Symbols {
 }
 
 impl Kernel {
-    /// Refuses a wrong profile, without fetching or building anything.
-    pub fn check(machine: &Machine, options: &Options) -> Result<()> {
-        if !options.linux {
-            build::check(&request(machine, options))?;
-        }
-        Ok(())
+    /// Refuses a wrong profile, without fetching or building anything. Returns its own program, if it has one.
+    pub fn check(machine: &Machine, options: &Options) -> Result<Option<String>> {
+        if options.linux { Ok(None) } else { Ok(build::check(&request(machine, options))?.program) }
     }
 
     /// Builds Tessera, or fetches Linux.

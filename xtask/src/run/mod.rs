@@ -19,7 +19,7 @@ mod session;
 mod terminal;
 mod tree;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufWriter};
 use std::os::fd::AsRawFd;
@@ -30,6 +30,7 @@ use tessera_wire::Settings;
 
 use self::kernel::Kernel;
 pub use self::machine::INSTRUCTION_SHIFT;
+use self::machine::Machine;
 pub use self::options::Options;
 use self::session::Outcome;
 use self::terminal::Streams;
@@ -45,27 +46,41 @@ const KILLED_BY_SIGNAL: u8 = 128;
 /// Runs the program, and returns the command's exit status.
 pub fn run(options: &Options) -> Result<u8> {
     let machine = options.machine()?;
-    Kernel::check(&machine, options)?;
+    if let Some(program) = Kernel::check(&machine, options)? {
+        options.require_native(&program)?;
+        return boot(&machine, options, root::with_additions(Tree::new(), options)?, program.as_ref(), |_, _| Ok(()));
+    }
     let arguments = if options.command.is_empty() { vec![OsString::from("sh")] } else { options.command.clone() };
-    let name = arguments[0].display();
     let [agent, svc] = agent::build(machine.arch)?;
     let mut tree = root::populate(machine.arch, &svc, options)?;
     let Some(path) = program::locate(&mut tree, &arguments[0], machine.arch)? else {
-        eprintln!("tessera: {name}: no such program, in the guest or on the host");
+        eprintln!("tessera: {}: no such program, in the guest or on the host", arguments[0].display());
         return Ok(NOT_FOUND);
     };
+    boot(&machine, options, tree, &arguments[0], |tree, Streams { on_terminal, no_input }| {
+        let settings =
+            Settings { on_terminal, no_input, window: terminal::window_size(), keep_tmp: tree.has_files_in("/tmp") };
+        root::add_agent(tree, &agent, settings, &path, &arguments)
+    })
+}
+
+/// Runs the program called `name`. `finish` completes the root once nothing is left to build.
+fn boot(
+    machine: &Machine,
+    options: &Options,
+    mut tree: Tree,
+    name: &OsStr,
+    finish: impl FnOnce(&mut Tree, Streams) -> Result<()>,
+) -> Result<u8> {
     let mebibytes = memory::choose(options.mem, tree.footprint()?, options.linux)?;
-    let kernel = Kernel::prepare(&machine, options)?;
+    let kernel = Kernel::prepare(machine, options)?;
     let mut qemu = setup::qemu::command(machine.arch)?;
     if options.prepare_only {
         return Ok(0);
     }
 
     let streams = Streams::inspect(options.terminal());
-    let Streams { on_terminal, no_input } = streams;
-    let settings =
-        Settings { on_terminal, no_input, window: terminal::window_size(), keep_tmp: tree.has_files_in("/tmp") };
-    root::add_agent(&mut tree, &agent, settings, &path, &arguments)?;
+    finish(&mut tree, streams)?;
     let initrd = write_initrd(&kernel, &tree)?;
 
     machine.describe(mebibytes, &mut qemu);
@@ -82,7 +97,7 @@ pub fn run(options: &Options) -> Result<u8> {
             TIMED_OUT
         }
         Outcome::Refused(error) => {
-            eprintln!("tessera: cannot run {name}: {error}");
+            eprintln!("tessera: cannot run {}: {error}", name.display());
             if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }
         }
     })

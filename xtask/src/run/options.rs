@@ -22,7 +22,7 @@ pub struct Options {
     /// The machine to emulate, which implies the architecture
     #[arg(long)]
     board: Option<Board>,
-    /// Where services run: balanced, strict, fast, or a file of your own
+    /// Where services run: balanced, strict, fast, native, or a file of your own
     #[arg(long, value_name = "NAME|FILE", default_value = "balanced")]
     pub profile: PathBuf,
     /// What protects IC1 domains
@@ -103,6 +103,20 @@ impl Options {
             _ => Clock::Wall,
         };
         Ok(Machine { arch, cpus: self.cpus, clock, gic: self.gic.unwrap_or(3), el2: self.el2 })
+    }
+
+    /// Refuses what needs Linux's interface, for a profile that runs its own `program` instead.
+    pub fn require_native(&self, program: &str) -> Result<()> {
+        let profile = self.profile.display();
+        let cause = format!("the profile {profile} has no Linux shim, and runs only its own program, `{program}`");
+        if let Some(name) = self.command.first() {
+            bail!("cannot run {}: {cause}; leave the program out, or choose another profile", name.display());
+        }
+        let has_packages = !self.with.is_empty() || self.debian_root.is_some();
+        for (option, is_given) in [("--with", has_packages), ("--strace", self.strace), ("--tty", self.tty)] {
+            ensure!(!is_given, "{cause}; leave out {option}");
+        }
+        Ok(())
     }
 
     /// Whether the program's streams are to be on a terminal, if the user has said.

@@ -46,6 +46,11 @@ pub fn populate(arch: Arch, svc: &Path, options: &Options) -> Result<Tree> {
     if !built.is_empty() {
         tree.copy(&lmbench::programs(arch)?, PATH[0].as_ref())?;
     }
+    with_additions(tree, options)
+}
+
+/// Adds the user's files, which are all that a native program finds in its root.
+pub fn with_additions(mut tree: Tree, options: &Options) -> Result<Tree> {
     for (host, guest) in options.additions() {
         add(&mut tree, &host, &guest).with_context(|| format!("cannot add {}", host.display()))?;
     }

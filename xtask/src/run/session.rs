@@ -209,7 +209,8 @@ impl Session {
 
     fn return_credit(&mut self, count: usize) {
         self.credit_owed += count;
-        if self.credit_owed >= OUTPUT_WINDOW as usize / 2 {
+        // A native program need not listen, and the guest's terminal would echo what it was sent.
+        if self.started && self.credit_owed >= OUTPUT_WINDOW as usize / 2 {
             self.emulator.send(Message::Credit(std::mem::take(&mut self.credit_owed) as u32));
         }
     }
