@@ -4,9 +4,11 @@ mod applications;
 mod authoring;
 mod batch;
 mod contract;
+mod file_systems;
 mod isolation;
 mod machine;
 mod memory;
+mod native;
 mod process;
 mod profiles;
 mod programs;
@@ -49,6 +51,8 @@ fn trials(arch: Arch) -> Vec<Trial> {
     trials.extend(supervision::trials(arch));
     trials.extend(authoring::trials(arch));
     trials.extend(usage::trials(arch));
+    trials.push(file_systems::trial(arch));
+    trials.extend(native::trials(arch));
     trials.extend(applications::trials(arch));
     trials.extend(suites::trials(arch));
     trials

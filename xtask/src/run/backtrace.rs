@@ -25,7 +25,8 @@ impl Symbolizer {
         let frame = line.strip_prefix("  at ").and_then(parse_frame);
         match frame.and_then(|(image, address)| self.functions(image, address)) {
             Some(functions) => {
-                functions.into_iter().map(|(name, at)| format!("{line} {}", describe(name, at))).collect()
+                let shown = functions.into_iter().filter(|(name, _)| !is_glue(name));
+                shown.map(|(name, at)| format!("{line} {}", describe(name, at))).collect()
             }
             None => vec![line.to_owned()],
         }
@@ -50,6 +51,11 @@ impl Symbolizer {
         functions.push((outermost, location));
         Some(functions)
     }
+}
+
+/// Whether a function only unpacks a call. Several of those are inlined around each method.
+fn is_glue(function: &str) -> bool {
+    function.contains(">::dispatch::") || function.starts_with("tessera_sdk::link::reply")
 }
 
 fn describe(function: String, location: Option<Location<'_>>) -> String {
