@@ -92,7 +92,9 @@ fn boot(
 
     let outcome = session::run(qemu, streams, kernel.symbols.clone(), options.timeout)?;
     match (&options.flamegraph, &outcome) {
-        (Some(path), Outcome::Exited(_, samples)) => flamegraph::write(path, samples, kernel.symbols, &arguments)?,
+        (Some(path), Outcome::Exited(_, samples)) => {
+            flamegraph::write(path, samples, kernel.symbols, &options.command)?
+        }
         (Some(path), _) => {
             eprintln!("tessera: {} is not written, since the program did not run to its end", path.display())
         }

@@ -120,7 +120,8 @@ impl Options {
             bail!("cannot run {}: {cause}; leave the program out, or choose another profile", name.display());
         }
         let has_packages = !self.with.is_empty() || self.debian_root.is_some();
-        for (option, is_given) in [("--with", has_packages), ("--strace", self.strace), ("--tty", self.tty)] {
+        let others = [("--strace", self.strace), ("--tty", self.tty), ("--flamegraph", self.flamegraph.is_some())];
+        for (option, is_given) in others.into_iter().chain([("--with", has_packages)]) {
             ensure!(!is_given, "{cause}; leave out {option}");
         }
         Ok(())

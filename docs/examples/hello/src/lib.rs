@@ -57,6 +57,10 @@ impl Tasks for Hello {
         Err(ENOSYS)
     }
 
+    fn signal_about_child(&self, _: Pid, _: SignalInfo, _: [u64; 2]) -> Result<()> {
+        Err(ENOSYS)
+    }
+
     fn inspect(&self, _: Pid) -> Result<TaskSnapshot> {
         Err(ENOSYS)
     }

@@ -48,19 +48,18 @@ impl FileService {
             self.tree.lock().unpin(place);
             return outcome;
         }
-        let cut =
-            self.handles.with(origin.at, |description| match (&description.target, &description.inode) {
-                (Target::File, inode) if description.writable => {
-                    inode.forbid(FS_APPEND_FL)?;
-                    let cut = inode.resize(size, limit)?.cut;
-                    inode.note_modified();
-                    caller.taint(inode);
-                    self.notify(origin.at, inode, IN_MODIFY);
-                    Ok(Some(cut))
-                }
-                (Target::Generated(_), _) if description.writable => Ok(None),
-                _ => Err(EINVAL),
-            })?;
+        let cut = self.handles.with(origin.at, |description| match (&description.target, &description.inode) {
+            (Target::File, inode) if description.writable => {
+                inode.forbid(FS_APPEND_FL)?;
+                let cut = inode.resize(size, limit)?.cut;
+                inode.note_modified();
+                caller.taint(inode);
+                self.notify(origin.at, inode, IN_MODIFY);
+                Ok(Some(cut))
+            }
+            (Target::Generated(_), _) if description.writable => Ok(None),
+            _ => Err(EINVAL),
+        })?;
         cut.map_or_else(|| self.resize_generated(origin.at, size).map(|()| Cut::default()), Ok)
     }
 

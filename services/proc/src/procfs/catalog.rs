@@ -105,9 +105,9 @@ impl Catalog {
 }
 
 impl ProcessManager {
-    /// One of the other services, or this one after the last of them.
+    /// This service, or one of the others. Of two with the same file, the first keeps it.
     fn supplier(&self, index: usize) -> &dyn Supplier {
-        self.needs.suppliers.get(index).map_or(self, |provider| provider.peer)
+        index.checked_sub(1).map_or(self, |other| self.needs.suppliers[other].peer)
     }
 
     /// The catalog, with every supplier's files in it.
