@@ -78,7 +78,8 @@ impl Processes for Peers {
     unused! {
         kill(Pid, CredentialId, i32, SignalInfo); may_signal(Pid, CredentialId, Pid, u32) -> Pid; leave_terminal(Pid);
         groups(CredentialId, LeaseMut<'_>) -> usize; limits(CredentialId, Pid) -> [Limit; LIMIT_COUNT];
-        children_usage(Pid) -> Usage; addressee(Pid, CredentialId) -> Addressee; signal_addressee(Addressee, SignalInfo);
+        children_usage(Pid) -> Usage; addressee(Pid, CredentialId) -> Addressee;
+        signal_addressee(Addressee, SignalInfo);
     }
 }
 
