@@ -213,7 +213,10 @@ fn place(thread: &Thread, mut queue: BareGuard<'static, Queue>, target: &'static
         queue = target.scheduler.queue.lock();
     }
     let entity = &thread.schedule.entity;
-    queue.waiting.attach(entity);
+    match queue.running {
+        None if queue.waiting.len() == 0 => queue.waiting.attach_alone(entity),
+        _ => queue.waiting.attach(entity),
+    }
     queue.push(thread, false);
     if entity.priority() > 0 {
         // So that the next real-time thread goes elsewhere. If this one cannot run here, the CPU sends it on.

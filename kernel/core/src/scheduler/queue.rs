@@ -365,6 +365,12 @@ impl RunQueue {
         entity.virtual_time.set(entity.virtual_time.get().wrapping_add(self.floor));
     }
 
+    /// Takes on a thread that has the CPU to itself. It competes with no one, so it neither owes nor is owed.
+    #[inline(always)]
+    pub(crate) fn attach_alone(&self, entity: &Entity) {
+        entity.virtual_time.set(self.floor);
+    }
+
     /// Keeps a fair thread that was real-time for long from being owed all that time.
     pub(crate) fn catch_up(&self, entity: &Entity) {
         self.detach(entity);
