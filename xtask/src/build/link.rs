@@ -168,7 +168,7 @@ impl LinkCrate {
             writeln!(statics, "static SERVICE_{number}: Late<{library}::{}> = Late::empty();", manifest.type_name)?;
             // The compiler quotes these lines if the struct and the manifest disagree.
             let advice = format!("// to fix: match `needs` in the Cargo.toml of {} with its `Needs`", service.name);
-            writeln!(starts, "        {number} => {{ {prepare}SERVICE_{number}.start(\n{library}::Needs {{ {advice}")?;
+            writeln!(starts, "        {number} => {{ {prepare}start(&SERVICE_{number},\n{library}::Needs {{ {advice}")?;
             for (field, binding) in &service.needs {
                 writeln!(starts, "    {field}: {advice}\n    {}, {advice}", self.expression(profile, binding, &peer))?;
             }

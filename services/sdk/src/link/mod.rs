@@ -60,13 +60,11 @@ impl<T> Late<T> {
     }
 }
 
-impl<T: Service> Late<T> {
-    /// Builds and starts the service.
-    #[inline(never)]
-    pub fn start(&'static self, needs: T::Needs) -> Result<u64> {
-        let service = T::new(needs)?;
-        self.0.call_once(|| service).start().map(|()| 0)
-    }
+/// Builds and starts a service. As a method, it would hide the compiler's advice about a type that is not one.
+#[inline(never)]
+pub fn start<T: Service>(place: &'static Late<T>, needs: T::Needs) -> Result<u64> {
+    let service = T::new(needs)?;
+    place.0.call_once(|| service).start().map(|()| 0)
 }
 
 /// Packs a method's outcome. A handler that returns a reply can be jumped to, where one with a result must be called.
