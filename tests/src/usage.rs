@@ -35,6 +35,7 @@ signal: hoarder dies, needer lives
 fork: hoarder dies, needer lives
 exec: hoarder dies, needer lives
 idle frames: hoarder lives, needer lives
+traced: hoarder dies
 offered: hoarder lives, needer dies
 exempt: hoarder lives, needer dies
 all exempt: hoarder lives, needer dies
@@ -42,7 +43,7 @@ all exempt: hoarder lives, needer dies
     let finished = machine.run().arg("--").arg(compile(machine.arch, "programs/exhaust_memory.c")?).finish()?;
     let log = finished.exits(0)?.prints(FATES)?.stderr();
     let counts = ["out of memory: killed", "(hoarder)", "(needer)"].map(|part| log.matches(part).count());
-    finished.check(counts == [10, 7, 2], "expected a line for each process that was killed")?;
+    finished.check(counts == [11, 8, 2], "expected a line for each process that was killed")?;
     Ok(())
 }
 

@@ -114,7 +114,7 @@ pub trait Tasks {
     fn signal(&self, process: Pid, signal: SignalInfo) -> Result<()>;
     /// The same with news of a child or tracee, which has spent `times` nanoseconds in user mode and in the system.
     fn signal_about_child(&self, process: Pid, signal: SignalInfo, times: [u64; 2]) -> Result<()>;
-    /// The state of a process.
+    /// The state of a process, from when it has a thread until it has let go of its memory.
     fn inspect(&self, process: Pid) -> Result<TaskSnapshot>;
 }
 

@@ -75,11 +75,12 @@ impl Tasks for Shim {
 
     fn inspect(&self, process: Pid) -> Result<TaskSnapshot> {
         self.look_at(process, |state| {
+            let blocked = state.first_member().map(|member| member.blocked.0);
             Some(TaskSnapshot {
                 usage: state.usage_with_memory(),
                 service_stacks: state.members.iter().map(|(_, member)| member.thread.usage().service_stacks).sum(),
                 pending: state.pending.signals().0,
-                blocked: state.first_member()?.blocked.0,
+                blocked: blocked.or(state.exit_status.map(|_| 0))?,
                 ignored: state.actions.ignored().0,
                 caught: state.actions.caught().0,
                 threads: state.member_count,

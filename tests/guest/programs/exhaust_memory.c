@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,7 +48,8 @@ static void fill_memory(void) {
     static const char bytes[16 * PAGE];
     int file = memfd_create("filling", 0);
     for (int cpu = 0; cpu < get_nprocs(); cpu++)
-        for (move_to(cpu); write(file, bytes, sizeof bytes) > 0;) {}
+        for (move_to(cpu); write(file, bytes, sizeof bytes) > 0;) {
+        }
 }
 
 static void store(void) {
@@ -132,6 +134,15 @@ static void try(const char *name, void (*need)(void), int hoarder_adjustment, in
     dprintf(1, "%s: hoarder %s, needer %s\n", name, fate(hoarder), needers);
 }
 
+// Its tracer would keep the hoarder stopped on its way out, for as long as the tracer waits for memory.
+static void trace_hoarder(void) {
+    pid_t hoarder = start("hoarder", 0);
+    if (hoarder == 0) occupy(share), raise(SIGSTOP), _exit(0);
+    CHECK(waitpid(hoarder, NULL, WUNTRACED) == hoarder && ptrace(PTRACE_SEIZE, hoarder, 0, PTRACE_O_TRACEEXIT) == 0);
+    CHECK(munmap(occupy(share), share) == 0);
+    dprintf(1, "traced: hoarder %s\n", fate(hoarder));
+}
+
 int main(int argc, char **argv) {
     if (argc > 1) return 0;
     struct sysinfo system;
@@ -146,6 +157,7 @@ int main(int argc, char **argv) {
     try("fork", make_child, 0, 0);
     try("exec", run_program, 0, 0);
     try("idle frames", use_idle_frames, 0, 0);
+    trace_hoarder();
     try("offered", store, 0, 1000);
     try("exempt", lend, -1000, 0);
     CHECK(dprintf(open("/proc/self/oom_score_adj", O_WRONLY), "-1000") > 0);

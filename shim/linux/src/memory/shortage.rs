@@ -12,7 +12,7 @@ use tessera_sdk::{Error, Result, log};
 
 /// With fewer spare frames than this, memory has run out.
 const FEWEST_FRAMES: usize = 64;
-/// How long a victim has to end. One that is stuck, as under a tracer, is then passed over.
+/// How long a victim has to end. If it is stuck, as in a service, another is then chosen.
 const PATIENCE: u64 = 10 * SECOND;
 
 /// The process that was last chosen.
@@ -54,6 +54,10 @@ impl Demand {
                 return Ok(());
             }
             *latest = Victim { pid: shim.control.sacrifice().or(Err(error))?, deadline: monotonic() + PATIENCE };
+            if let Ok(process) = shim.registry.find(latest.pid) {
+                process.state.lock().is_sacrificed = true;
+                process.announce();
+            }
         }
         let victim = *latest;
         drop(latest);

@@ -86,6 +86,8 @@ pub struct State {
     pub layout: Option<Arc<Layout>>,
     /// The status that it ends with, once that is decided. Every thread is then doomed.
     pub exit_status: Option<u32>,
+    /// Whether others wait for its memory, so that no tracer may hold it up.
+    pub is_sacrificed: bool,
     /// The thread that is in `exec`. Every other one is doomed.
     pub survivor: Option<u32>,
     /// How many of its threads have a tracer.
@@ -166,6 +168,7 @@ impl Process {
             space: Some(space),
             layout,
             exit_status: None,
+            is_sacrificed: false,
             survivor: None,
             traced: 0,
             stop_signal: 0,

@@ -32,7 +32,7 @@ impl Task {
     ) -> Option<(u32, Option<Info>)> {
         let (process, slot, event) = (self.process.clone(), self.slot, code >> 8);
         // The stop on the way out is made by threads that are doomed.
-        let doomed = |state: &State| event != PTRACE_EVENT_EXIT && state.dooms(slot);
+        let doomed = |state: &State| (event != PTRACE_EVENT_EXIT || state.is_sacrificed) && state.dooms(slot);
         let mut state = process.state.lock();
         let link = (!doomed(&state)).then(|| state.link(slot)).flatten()?;
         (link.phase, link.cause, link.message, link.interrupted) = (Phase::Stopped, cause, message, false);
