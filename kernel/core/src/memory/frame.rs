@@ -166,16 +166,20 @@ pub(super) enum Purpose {
 pub(super) struct FreeFrames {
     low: Zone,
     high: Zone,
+    /// Low frames beyond the reserve that programs' pages leave to their tables, which high ones cannot hold.
+    table_share: usize,
 }
 
-pub(super) static FREE: SpinLock<FreeFrames> = SpinLock::new(FreeFrames { low: Zone::new(), high: Zone::new() });
+pub(super) static FREE: SpinLock<FreeFrames> =
+    SpinLock::new(FreeFrames { low: Zone::new(), high: Zone::new(), table_share: 0 });
 
 impl FreeFrames {
     #[inline]
     pub(super) fn take(&mut self, purpose: Purpose) -> Option<Frame> {
         let frame = match purpose {
             Purpose::Page | Purpose::System if self.high.count > 0 => self.high.take(),
-            Purpose::Page | Purpose::UserTable if self.low.count <= RESERVE => None,
+            Purpose::Page if self.low.count <= RESERVE + self.table_share => None,
+            Purpose::UserTable if self.low.count <= RESERVE => None,
             _ => self.low.take(),
         };
         if frame.is_none() {
@@ -186,7 +190,7 @@ impl FreeFrames {
 
     /// How many can be spent on programs without dipping into the reserve.
     fn spare(&self) -> usize {
-        (self.high.count + self.low.count).saturating_sub(RESERVE)
+        self.high.count + self.low.count.saturating_sub(RESERVE + self.table_share)
     }
 
     #[inline]
@@ -248,6 +252,8 @@ pub(crate) unsafe fn start(machine: &Machine) {
         frames.low.add(range.start..range.end.min(limit));
         frames.high.add(range.start.max(limit)..range.end.min(usable));
     }
+    // Four times the tables that map each high frame once.
+    frames.table_share = (frames.high.count / 128).min(frames.low.count / 4);
     TOTAL.store((frames.low.count + frames.high.count + machine.boot_file.len().div_ceil(PAGE_SIZE)) as u64, Relaxed);
 }
 
