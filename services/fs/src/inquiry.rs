@@ -83,20 +83,29 @@ impl Inquiry {
         }
     }
 
-    /// Has a file made, once, and returns it.
-    pub fn create(&self, directory: Place, name: Name<'_>, new: GeneratedNode) -> Result<Place> {
-        match self.answer(directory, |question| matches!(question, Question::Creation(asked, _) if asked.is(name))) {
-            Some(&Answer::Place(place)) => Ok(place),
-            _ => self.leave(directory, Question::Creation(name.to_stored()?, new)),
-        }
+    /// Asks for a file to be made. The next attempt finds it in [`Self::created`].
+    pub fn create<T>(&self, directory: Place, name: Name<'_>, new: GeneratedNode) -> Result<T> {
+        self.leave(directory, Question::Creation(name.to_stored()?, new))
     }
 
-    /// Has a file removed, once.
-    pub fn remove(&self, directory: Place, name: Name<'_>, victim: NodeId) -> Result<()> {
-        match self.answer(directory, |question| matches!(question, Question::Removal(asked, _) if asked.is(name))) {
-            Some(_) => Ok(()),
-            None => self.leave(directory, Question::Removal(name.to_stored()?, victim)),
-        }
+    /// Asks for a file to be removed. The next attempt learns of that from [`Self::has_removed`].
+    pub fn remove<T>(&self, directory: Place, name: Name<'_>, victim: NodeId) -> Result<T> {
+        self.leave(directory, Question::Removal(name.to_stored()?, victim))
+    }
+
+    /// The file that it has had made. The path must not be followed again: it may lead elsewhere by now.
+    #[inline(always)]
+    pub fn created(&self) -> Option<Place> {
+        self.exchanges().find_map(|exchange| match (&exchange.question, &exchange.answer) {
+            (Question::Creation(..), &Some(Answer::Place(place))) => Some(place),
+            _ => None,
+        })
+    }
+
+    /// Whether it has had a file removed. The same holds.
+    #[inline(always)]
+    pub fn has_removed(&self) -> bool {
+        self.exchanges().any(|exchange| matches!(exchange.question, Question::Removal(..)))
     }
 
     /// The text of a generated link.

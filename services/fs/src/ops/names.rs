@@ -86,7 +86,7 @@ impl Walk<'_> {
 
     /// Has a service make a file under a name that was free in its tree.
     #[cold]
-    pub fn create_served(&self, directory: Place, name: Name<'_>, mode: u32) -> Result<Place> {
+    pub fn create_served<T>(&self, directory: Place, name: Name<'_>, mode: u32) -> Result<T> {
         self.caller.require(self.inode(directory), W_OK)?;
         if !matches!(mode & S_IFMT, S_IFREG | S_IFDIR) {
             return Err(EPERM);
@@ -116,9 +116,12 @@ impl Walk<'_> {
             kind @ (S_IFCHR | S_IFBLK) => (kind, 0o7777, device),
             _ => return Err(EINVAL),
         };
+        if self.inquiry.created().is_some() {
+            return Ok(());
+        }
         let last = self.find_vacancy(at, path, kind == S_IFDIR)?;
         if self.inode(last.directory).file_system.kind.is_served() {
-            return self.create_served(last.directory, last.name, kind | mode & permissions).map(drop);
+            return self.create_served(last.directory, last.name, kind | mode & permissions);
         }
         self.may_change(last.directory)?;
         // Anyone may make the character device 0,0: it is a whiteout, which opens nothing.
@@ -182,6 +185,9 @@ impl Walk<'_> {
     /// `unlink` and `rmdir`, with the result of [`Tree::unlink`](crate::tree::Tree::unlink).
     pub fn remove(&mut self, at: Handle, path: &[u8], flags: u32) -> Result<Option<Arc<Inode>>> {
         require_known(flags, AT_REMOVEDIR)?;
+        if self.inquiry.has_removed() {
+            return Ok(None);
+        }
         let (last, as_directory) = (self.find_last(at, path, &mut LinkCount::default())?, flags != 0);
         if !last.name.is_ordinary() {
             return Err(match last.name.bytes {
@@ -202,7 +208,7 @@ impl Walk<'_> {
         {
             self.caller.require(self.inode(last.directory), W_OK)?;
             self.may_part_with(last.directory, victim, as_directory)?;
-            return self.inquiry.remove(last.directory, last.name, node).map(|()| None);
+            return self.inquiry.remove(last.directory, last.name, node);
         }
         self.may_remove(last.directory, victim, as_directory)?;
         if entry.is_mount_point() {

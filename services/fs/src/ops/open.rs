@@ -33,6 +33,9 @@ impl Walk<'_> {
     /// Finds the file for `O_CREAT`, or makes it. Says whether it is new.
     #[inline(never)]
     fn find_or_create(&mut self, at: Handle, path: &[u8], flags: Flags, mode: u32) -> Result<(Place, bool)> {
+        if let Some(made) = self.inquiry.created() {
+            return Ok((made, true));
+        }
         let (mut links, mut text) = (LinkCount::default(), None);
         let mut last = self.find_last(at, path, &mut links)?;
         let existing = loop {
@@ -47,7 +50,7 @@ impl Walk<'_> {
                 self.tree[directory.mount].require_writable()?;
                 match self.inode(directory).file_system.kind {
                     kind if kind.is_writable() => {}
-                    Type::Served(..) => return Ok((self.create_served(directory, last.name, mode)?, true)),
+                    Type::Served(..) => return self.create_served(directory, last.name, mode),
                     _ => return Err(EACCES),
                 }
                 self.may_change(directory)?;
