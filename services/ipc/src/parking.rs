@@ -4,7 +4,7 @@ use crate::mailbox::Message;
 use alloc::vec::Vec;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, Release};
-use tessera_api::errno::{EIDRM, ENOMSG};
+use tessera_api::errno::EIDRM;
 use tessera_api::{PENDING, PID_LIMIT, Pid, Received, outcome_word};
 use tessera_sdk::fallible::TryGrow;
 use tessera_sdk::sync::Mutex;
@@ -60,9 +60,10 @@ impl Parking {
     }
 
     pub fn collect(&self, thread: Pid, into: LeaseMut<'_>) -> Result<Received> {
+        // If there is none, it was lost with its queue in a restart.
         let mut deliveries = self.deliveries.lock();
-        let delivery = deliveries.get_mut(thread.0 as usize).ok_or(ENOMSG)?;
-        delivery.as_ref().ok_or(ENOMSG)?.copy_to(into).inspect(|_| *delivery = None)
+        let delivery = deliveries.get_mut(thread.0 as usize).ok_or(EIDRM)?;
+        delivery.as_ref().ok_or(EIDRM)?.copy_to(into).inspect(|_| *delivery = None)
     }
 
     #[cfg(test)]
