@@ -29,9 +29,8 @@ type Edit = (PathBuf, String);
 pub fn run(options: &Options) -> Result<()> {
     let name = options.name.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     check_name(name)?;
-    let is_inside = options.name.components().count() == 1;
+    let is_inside = !options.name.to_string_lossy().contains('/');
     let folder = if is_inside { workspace::root().join("services").join(name) } else { options.name.clone() };
-    ensure!(!folder.exists(), "{} exists already; choose another name", folder.display());
     let (edits, option) = match is_inside {
         true => (inside(name, &folder)?, String::new()),
         false => (outside(name, &folder)?, format!(" --profile {}", folder.join("profile.toml").display())),
@@ -40,10 +39,12 @@ pub fn run(options: &Options) -> Result<()> {
     let before: Vec<_> = edits.iter().filter_map(|(path, _)| Some((path, fs::read(path).ok()?))).collect();
     let source = renamed(SOURCE, name)
         .replace("xtask run --", if is_inside { "xtask run --" } else { "xtask run --profile FILE --" });
+    claim(&folder)?;
     if let Err(error) = apply(&edits).and_then(|()| write(&folder.join("src/lib.rs"), &source)) {
-        before.iter().try_for_each(|(path, text)| fs::write(path, text))?;
-        if folder.exists() {
-            fs::remove_dir_all(&folder)?;
+        let changed = before.iter().filter(|(path, text)| fs::read(path).ok().as_ref() != Some(text));
+        let undone = changed.map(|(path, text)| (*path, fs::write(path, text)));
+        for (path, outcome) in undone.chain([(&folder, fs::remove_dir_all(&folder))]) {
+            outcome.unwrap_or_else(|error| eprintln!("tessera: cannot restore {}: {error}", path.display()));
         }
         return Err(error.context(format!("cannot add the service `{name}`")));
     }
@@ -51,6 +52,14 @@ pub fn run(options: &Options) -> Result<()> {
     println!("    cargo xtask run{option} -- svc call {name} ping");
     println!("    cargo test --manifest-path {}", folder.join("Cargo.toml").display());
     Ok(())
+}
+
+/// Makes a folder that was not there, so that removing it loses nothing.
+fn claim(folder: &Path) -> Result<()> {
+    match folder.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::create_dir(folder)) {
+        Err(_) if folder.exists() => bail!("{} exists already; choose another name", folder.display()),
+        made => made.with_context(|| format!("cannot make {}", folder.display())),
+    }
 }
 
 fn check_name(name: &str) -> Result<()> {
@@ -136,6 +145,13 @@ mod tests {
         assert_eq!(refused.map(|name| check_name(name).is_ok()), [false; 10]);
         assert!(check_name("key-store2").is_ok());
         assert_eq!(renamed("example-greeter GreeterService", "key-store2"), "tessera-key-store2 KeyStore2Service");
+    }
+
+    #[test]
+    fn a_folder_that_exists_is_refused_by_any_path() {
+        let parent = tempfile::tempdir().unwrap();
+        claim(&parent.path().join("mine")).unwrap();
+        assert!(claim(&parent.path().join("typo/../mine")).unwrap_err().to_string().contains("exists already"));
     }
 
     #[test]
