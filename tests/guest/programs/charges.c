@@ -40,7 +40,8 @@ static void *use_services(void *unused) {
         snprintf(path, sizeof path, "/tmp/%0200d", number);
         CHECK(close(creat(path, 0600)) == 0);
     }
-    while (figure("thread-self", "ServiceTime:") < 40) {}
+    while (figure("thread-self", "ServiceTime:") < 40) {
+    }
     return unused;
 }
 
@@ -77,10 +78,12 @@ static void a_stack_counts_while_it_is_slept_on(void) {
 
 int main(int argc, char **argv) {
     if (argc > 1) {
-        while (figure("self", "ServiceTime:") < 400) {}
+        while (figure("self", "ServiceTime:") < 400) {
+        }
         for (long start = milliseconds(usage_of(RUSAGE_SELF).ru_utime);
              milliseconds(usage_of(RUSAGE_SELF).ru_utime) < start + 100;)
-            for (volatile int count = 0; count < 1000000; count++) {}
+            for (volatile int count = 0; count < 1000000; count++) {
+            }
         CHECK(setuid(1000) == 0 && open("/dev/svc", O_RDWR) < 0);
         return puts(argv[1]), 3;
     }

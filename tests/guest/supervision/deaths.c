@@ -13,9 +13,15 @@ static void dies(const char *patient, const char *other, const char *how, const 
     DONE("restart %s", patient);
 }
 
-FOR_EACH_PATIENT(a_panic) { dies(patient, other, "panic", "it panicked\n"); }
-FOR_EACH_PATIENT(a_broken_memory_limit) { dies(patient, other, "hoard", "it panicked at its `memory` limit of 4096K"); }
-FOR_EACH_PATIENT(a_deadlock) { dies(patient, other, "relock", "it hung: a thread locked a mutex"); }
+FOR_EACH_PATIENT(a_panic) {
+    dies(patient, other, "panic", "it panicked\n");
+}
+FOR_EACH_PATIENT(a_broken_memory_limit) {
+    dies(patient, other, "hoard", "it panicked at its `memory` limit of 4096K");
+}
+FOR_EACH_PATIENT(a_deadlock) {
+    dies(patient, other, "relock", "it hung: a thread locked a mutex");
+}
 
 FOR_EACH_PATIENT(a_hang) {
     long time = figure(patient, TIME);

@@ -13,9 +13,13 @@ FOR_EACH_PATIENT(a_capability) {
     is_refused(patient, "supervision", "failed: DENIED");
 }
 
-FOR_EACH_PATIENT(an_interface) { is_refused(patient, "interface", "failed: DENIED"); }
+FOR_EACH_PATIENT(an_interface) {
+    is_refused(patient, "interface", "failed: DENIED");
+}
 
-FOR_EACH_PATIENT(the_uart) { is_refused(patient, "uart", "failed: DENIED"); }
+FOR_EACH_PATIENT(the_uart) {
+    is_refused(patient, "uart", "failed: DENIED");
+}
 
 FOR_EACH_PATIENT(memory) {
     DONE("call %s borrow 2048", patient);

@@ -6,8 +6,12 @@
 // Defines a case for each patient. Its body gets the patient's name and class, and the other's name.
 #define FOR_EACH_PATIENT(name)                                                                                         \
     static void name(const char *patient, int class, const char *other);                                               \
-    CASE(name##_in_ic1) { name("patient-ic1", 1, "patient-ic2"); }                                                     \
-    CASE(name##_in_ic2) { name("patient-ic2", 2, "patient-ic1"); }                                                     \
+    CASE(name##_in_ic1) {                                                                                              \
+        name("patient-ic1", 1, "patient-ic2");                                                                         \
+    }                                                                                                                  \
+    CASE(name##_in_ic2) {                                                                                              \
+        name("patient-ic2", 2, "patient-ic1");                                                                         \
+    }                                                                                                                  \
     static void name(const char *patient, __attribute__((unused)) int class, __attribute__((unused)) const char *other)
 
 // Carries out a command of `svc`. Returns its output, or its complaint, until the thread's next call.

@@ -104,7 +104,8 @@ CASE(after_ipc_dies_its_objects_are_gone_and_their_waiters_woken) {
 // The console carries this program's output, and a restart loses the bytes that are on their way.
 static int quiet_console(void) {
     int console = OK(open("/dev/console", O_RDWR | O_NOCTTY)), unread = 1;
-    while (read(STDIN_FILENO, (char[1]){0}, 1) > 0) {}
+    while (read(STDIN_FILENO, (char[1]){0}, 1) > 0) {
+    }
     UNTIL(ioctl(STDOUT_FILENO, FIONREAD, &unread) == 0 && unread == 0);
     return console;
 }
