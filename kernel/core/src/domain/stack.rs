@@ -78,10 +78,10 @@ impl Stack {
     /// A stack of the domain behind an endpoint, once that is alive. Interrupts are masked.
     #[inline(always)]
     pub(crate) fn take(cpu: &Cpu, endpoint: u8) -> Result<&'static Self> {
-        match Self::ready(cpu, endpoint) {
-            Some(stack) if !stack.domain.is_dead() => Ok(stack),
-            stack => Self::take_slowly(endpoint, stack),
-        }
+        Ok(match Self::ready(cpu, endpoint) {
+            Some(stack) if !stack.domain.is_dead() => stack,
+            stack => Self::take_slowly(endpoint, stack)?,
+        })
     }
 
     #[inline(always)]

@@ -10,9 +10,9 @@ use tessera_abi::rpc::{Inbox, MAX_BYTES, REGISTER_WORDS, SPILL_WORDS, Selector, 
 /// A call as the core delivered it.
 #[derive(Debug)]
 pub struct Request {
-    selector: Selector,
-    words: [u64; REGISTER_WORDS],
-    inbox: *mut Inbox,
+    pub(super) selector: Selector,
+    pub(super) words: [u64; REGISTER_WORDS],
+    pub(super) inbox: *mut Inbox,
 }
 
 impl Request {

@@ -12,6 +12,7 @@ pub use incoming::{Incoming, Request};
 pub use outgoing::{Outgoing, Spill};
 pub use tessera_abi::Reply;
 pub use tessera_abi::info::Info;
+use tessera_abi::rpc::Inbox;
 pub use tessera_abi::rpc::{Parcel, REGISTER_WORDS, START, Selector, THREAD};
 
 /// How calls leave an image.
@@ -74,8 +75,16 @@ pub fn reply(method: impl FnOnce() -> Result<u64>) -> Reply {
 }
 
 /// Serves [`DESCRIBE`](tessera_abi::rpc::DESCRIBE) from an interface's lines, and refuses any other method.
+#[inline(always)]
+pub fn describe(lines: &'static str, request: Request) -> Reply {
+    serve_description(lines, request.selector, request.words[0], request.inbox)
+}
+
+/// It takes the request in parts: whole, that would have to be put in memory at the start of every call.
 #[cold]
-pub fn describe(lines: &'static str, mut request: Request) -> Reply {
+#[inline(never)]
+fn serve_description(lines: &'static str, selector: Selector, number: u64, inbox: *mut Inbox) -> Reply {
+    let mut request = Request { selector, words: [number, 0, 0, 0], inbox };
     reply(|| {
         let is_asked = request.method() == tessera_abi::rpc::DESCRIBE;
         let mut call = Incoming::new(&mut request);
@@ -124,7 +133,7 @@ macro_rules! backend {
 /// ```text
 /// entry! {
 ///     fn enter;
-///     services { 2 => FS.start(tessera_fs::Needs { processes: &PROC }), }
+///     services { 2 => start(&FS, tessera_fs::Needs { processes: &PROC }), }
 ///     endpoints { 5 => FS as tessera_api::Files, }
 /// }
 /// ```
