@@ -23,11 +23,12 @@ pub fn on_either_kernel(machine: Machine) -> [Trial; 4] {
     ]
 }
 
-pub fn on_tessera(machine: Machine) -> [Trial; 8] {
+pub fn on_tessera(machine: Machine) -> [Trial; 9] {
     [
         machine.trial("run/a_timeout_gives_124", a_timeout_gives_124),
         machine.trial("run/a_host_program_is_copied_in", a_host_program_is_copied_in),
         machine.trial("run/a_foreign_program_names_the_flag", a_foreign_program_names_the_flag),
+        machine.trial("run/a_package_diverts_the_file_of_another", a_package_diverts_the_file_of_another),
         machine.trial("run/a_dynamic_program_needs_its_libraries", a_dynamic_program_needs_its_libraries),
         machine.trial("run/wrong_packages_and_sizes_are_refused", wrong_packages_and_sizes_are_refused),
         machine.trial("run/two_runs_at_once_stay_apart", two_runs_at_once_stay_apart),
@@ -78,6 +79,13 @@ fn packages_come_before_busybox(machine: Machine) -> Result<()> {
     let script = "for name in sh awk ls vi; do realpath $(which $name); done; hostname -f; find /usr/share/man -type f";
     let finished = machine.run().args(["--with", "libc6", "--", "sh", "-c", script]).finish()?;
     finished.exits(0)?.prints("/usr/bin/dash\n/usr/bin/mawk\n/usr/bin/ls\n/usr/bin/busybox\nlocalhost\n")?;
+    Ok(())
+}
+
+fn a_package_diverts_the_file_of_another(machine: Machine) -> Result<()> {
+    let script = "for name in zcat zcat.gzip; do $name --version | sed -n '1s/ [0-9.]*$//p'; done";
+    let finished = machine.run().args(["--with", "zutils", "--", "sh", "-c", script]).finish()?;
+    finished.exits(0)?.prints("zcat (zutils)\nzcat (gzip)\n")?;
     Ok(())
 }
 

@@ -15,6 +15,18 @@ survey() {
     sort -z -o "/tmp/times.$1" "/tmp/times.$1"
 }
 
+# Moves in the files of a package whose paths were taken, now that it has had its chance to divert the others.
+place_waiting_files() {
+    local package=$1 folder=$database/waiting/${1%:*} path target
+    [[ -d $folder ]] || return 0
+    find "$folder" ! -type d -printf '/%P\0' | while IFS= read -r -d '' path; do
+        target=$path
+        [[ $(dpkg-divert --listpackage "$path") == "${package%:*}" ]] || target=$(dpkg-divert --truename "$path")
+        mv --force --no-target-directory "$folder$path" "$target"
+        printf '%s\n' "$path" >>"$database/info/$package.list"
+    done
+}
+
 # The part of unpacking that the host cannot do.
 finish_unpacking() {
     local package=$1 directive trigger listener
@@ -42,7 +54,9 @@ architecture=$(dpkg --print-architecture)
 mkdir -p $database/triggers
 for package; do
     finish_unpacking "$package"
+    place_waiting_files "$package"
 done
+rm -rf $database/waiting
 dpkg --configure --pending --force-depends --force-unsafe-io --log=/dev/null || touch /tmp/failed
 ldconfig
 rm -f $database/*-old /var/cache/debconf/*-old /var/cache/ldconfig/aux-cache

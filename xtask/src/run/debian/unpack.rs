@@ -14,6 +14,8 @@ use crate::setup::apt::Apt;
 
 const STATUS: &str = "/var/lib/dpkg/status";
 const INFO: &str = "/var/lib/dpkg/info";
+/// Where a file waits, under its package's name, if its path is taken. The package's script may move the other aside.
+const WAITING: &str = "/var/lib/dpkg/waiting";
 /// Documentation, manual pages and translations. The folders directly in these stay, since scripts count on them.
 const LEFT_OUT: [&str; 7] = [
     "/usr/share/doc",
@@ -48,7 +50,7 @@ pub fn add_packages(tree: &mut Tree, arch: Arch, packages: &[&str], scratch: &Pa
     let mut added = Vec::new();
     Apt::open()?.download_for_system(arch, status.as_bytes(), packages)?.unpack_with(|package, file| {
         let extract = |part| read_tar(&store, Command::new("dpkg-deb").arg(part).arg(file));
-        let list = add_files(tree, extract("--fsys-tarfile")?)?;
+        let list = add_files(tree, package, extract("--fsys-tarfile")?)?;
         let (name, record) = add_control_files(tree, package, extract("--ctrl-tarfile")?)?;
         tree.insert(format!("{INFO}/{name}.list"), 0o644, Content::Bytes(list))?;
         records.retain(|record| field(record, "Package") != Some(package));
@@ -60,8 +62,8 @@ pub fn add_packages(tree: &mut Tree, arch: Arch, packages: &[&str], scratch: &Pa
     Ok(added)
 }
 
-/// Returns the list of the files, a line for each.
-fn add_files(tree: &mut Tree, files: Vec<(PathBuf, Node)>) -> Result<Vec<u8>> {
+/// Returns the list of the files that do not wait, a line for each.
+fn add_files(tree: &mut Tree, package: &str, files: Vec<(PathBuf, Node)>) -> Result<Vec<u8>> {
     let mut list = b"/.\n".to_vec();
     for (path, node) in files {
         let is_folder = matches!(node.content, Content::Folder);
@@ -69,11 +71,16 @@ fn add_files(tree: &mut Tree, files: Vec<(PathBuf, Node)>) -> Result<Vec<u8>> {
         if path.parent().is_none() || within.is_some_and(|within| !is_folder || within.iter().count() > 1) {
             continue;
         }
-        list.extend(path.as_os_str().as_bytes().iter().chain(b"\n"));
-        // As with dpkg, a link never takes the place of a folder.
-        if !matches!((&node.content, tree.find(&path)), (Content::Link(_), Some(Content::Folder))) {
-            tree.insert_node(&path, node)?;
+        match (&node.content, tree.find(&path)) {
+            // As with dpkg, a link never takes the place of a folder.
+            (Content::Link(_), Some(Content::Folder)) => {}
+            _ if !is_folder && tree.node(&path).is_some() => {
+                tree.insert_node(&Path::new(WAITING).join(package).join(path.strip_prefix("/")?), node)?;
+                continue;
+            }
+            _ => tree.insert_node(&path, node)?,
         }
+        list.extend(path.as_os_str().as_bytes().iter().chain(b"\n"));
     }
     Ok(list)
 }
@@ -132,7 +139,8 @@ mod tests {
             ("/usr/share/man/man1", Content::Folder),
             ("/usr/share/man/man1/tool.1", Content::Bytes(vec![])),
         ];
-        let list = add_files(&mut tree, files.map(|(path, content)| (path.into(), Node::new(0o755, content))).into());
+        let list =
+            add_files(&mut tree, "tool", files.map(|(path, content)| (path.into(), Node::new(0o755, content))).into());
         assert_eq!(list.unwrap(), b"/.\n/bin\n/bin/tool\n/usr/lib\n/usr/share/man/man1\n");
         assert!(tree.find("/usr/bin/tool".as_ref()).is_some() && !tree.has_files_in("/usr/share/man/man1"));
         assert!(matches!(tree.find("/usr/lib".as_ref()), Some(Content::Folder)));
