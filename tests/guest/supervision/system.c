@@ -101,12 +101,28 @@ CASE(after_ipc_dies_its_objects_are_gone_and_their_waiters_woken) {
     CHECK(labelled_number("/proc/meminfo", "MemFree:") > before + 7 * 1024);
 }
 
+// The agent has one thread, so once it has reaped a new orphan, it has written what it had read before.
+static void await_agent(void) {
+    struct pipe news = make_pipe(0);
+    pid_t orphan, parent = OK(fork());
+    if (parent == 0) {
+        orphan = OK(fork());
+        if (orphan != 0) OK(write(news.writer, &orphan, sizeof orphan));
+        _exit(0);
+    }
+    EQUAL(read(news.reader, &orphan, sizeof orphan), sizeof orphan);
+    EQUAL(waitpid(parent, NULL, 0), parent);
+    UNTIL(kill(orphan, 0) < 0);
+}
+
 // The console carries this program's output, and a restart loses the bytes that are on their way.
 static int quiet_console(void) {
     int console = OK(open("/dev/console", O_RDWR | O_NOCTTY)), unread = 1;
     while (read(STDIN_FILENO, (char[1]){0}, 1) > 0) {
     }
     UNTIL(ioctl(STDOUT_FILENO, FIONREAD, &unread) == 0 && unread == 0);
+    await_agent();
+    OK(tcdrain(console));
     return console;
 }
 
